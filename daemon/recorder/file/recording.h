@@ -15,6 +15,7 @@
 #define RECORDING_FILE_NAME "recording.pmud"
 
 enum {
+    RECORDING_FORMAT_VERSION = 1,
     RECORDING_ANY_LEVEL = -1,
     RECORDING_MAX_BLOCK_BYTES = 64 << 20, /* before compression */
 };
@@ -72,7 +73,12 @@ int recording_open(const struct recording_location *location, struct recording *
 void recording_close(struct recording *recording);
 DEFINE_CLEANUP(struct recording, recording_close)
 
+/* Whether it is a rolling recording or a copy of one, as opposed to an export. */
+bool recording_is_rolling(const struct recording *recording);
+uint64_t recording_bytes(const struct recording *recording);
+
 /* These results stay the recording's. */
+json_t *recording_description(struct recording *recording); /* an object; see recording_export */
 size_t recording_runs(struct recording *recording, const struct recording_run **runs);
 size_t recording_marks(struct recording *recording, struct time_range range,
                        const struct recording_mark **marks);
