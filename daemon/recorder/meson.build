@@ -1,1 +1,2 @@
 subdir('file')
+sources += files('block-kinds.c')

@@ -1,0 +1,10 @@
+/* All kinds of block that this version writes. */
+#pragma once
+
+#include "recorder/block-kind.h"
+
+/* In the order in which they are given ticks and write. It ends with NULL. */
+extern const struct block_kind *const block_kinds[];
+
+/* NULL for a kind of a later version. */
+const struct block_kind *block_kind_find(const char *name);
