@@ -256,6 +256,8 @@ enum profiling_format {
     /* Only for traces. */
     PROFILING_TEXT,
     PROFILING_JSON_LINES,
+    /* Only for the recorder: all that is retained from `range.from` on (profiler/batch/dump.h). */
+    PROFILING_BATCHES,
     PROFILING_FORMATS
 };
 
@@ -304,6 +306,8 @@ struct profiling_request {
     struct trace_query trace;
     uint32_t wants_lines;               /* and inlined functions */
     char symbol[PROFILING_SYMBOL_SIZE]; /* to annotate */
+    /* With PROFILING_BATCHES: where the batches that the recorder has are from. */
+    uint64_t profiler_id, n_renamings;
 };
 
 enum profiling_outcome {
@@ -320,6 +324,7 @@ enum profiling_outcome {
     PROFILING_NO_SUCH_NAME, /* the trace has no such field or event */
     PROFILING_NO_ANNOTATE,  /* its section lacks `annotate = yes` */
     PROFILING_NO_SYMBOL,    /* no stack has the function to annotate in a file that was kept */
+    PROFILING_NEEDS_FILES,  /* a recording was asked for lines or an annotation */
 };
 
 /* With PROFILING_OK, it comes with a memfd that holds the body. */
@@ -332,7 +337,7 @@ struct profiling_response {
     uint64_t left_out_us; /* the off-CPU time of the waits below `min_duration` */
     /* With PROFILING_NO_SYMBOL, a function that the symbol is inlined in, or empty. */
     char inlined_in[256];
-    char explanation[1280]; /* with PROFILING_NO_SUCH_NAME */
+    char explanation[1280]; /* with PROFILING_NO_SUCH_NAME and PROFILING_NEEDS_FILES */
 };
 
 /* Returns the size, -EAGAIN or -EPIPE, and never blocks. The fds that did not come are -1. */
