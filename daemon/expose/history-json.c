@@ -48,6 +48,15 @@ static uint64_t first_of_row(const struct history_encoder *encoder,
     return MAX(encoder->first_tick, end - MIN(end, rows->length));
 }
 
+void expose_history_value(float value, struct buffer *out) {
+    if (!isfinite(value))
+        buffer_add_text(out, "null");
+    else if (value == 0)
+        buffer_add_char(out, '0');
+    else
+        buffer_printf(out, "%.6g", value);
+}
+
 /* The ticks outside of `first` to `end` are null. */
 static void add_cells(const struct history_encoder *encoder, const struct history_rows *rows,
                       size_t row, uint64_t first, uint64_t end) {
@@ -56,12 +65,7 @@ static void add_cells(const struct history_encoder *encoder, const struct histor
     for (uint64_t tick = first_of_row(encoder, rows); tick < encoder->history->n_ticks; tick++) {
         float value = cells[tick % rows->length];
         start_element(encoder->out);
-        if (!isfinite(value) || tick < first || tick >= end)
-            buffer_add_text(encoder->out, "null");
-        else if (value == 0)
-            buffer_add_char(encoder->out, '0');
-        else
-            buffer_printf(encoder->out, "%.6g", value);
+        expose_history_value(tick < first || tick >= end ? NAN : value, encoder->out);
     }
     buffer_add_char(encoder->out, ']');
 }
@@ -81,8 +85,8 @@ static bool row_is_used(const struct history_encoder *encoder, const struct hist
     return false;
 }
 
-static void add_labels(struct buffer *out, const struct history_part *part) {
-    AUTO_FREE char *key = xstrndup(part->key, sizeof(part->key) - 1);
+void expose_history_labels(const char *part_key, uint64_t id, struct buffer *out) {
+    AUTO_FREE char *key = xstrndup(part_key, HISTORY_KEY_SIZE - 1);
     const struct label_set labels = label_set_view(key);
     struct label label;
     buffer_add_text(out, "\"labels\":{");
@@ -96,8 +100,8 @@ static void add_labels(struct buffer *out, const struct history_part *part) {
     }
     buffer_add_char(out, '}');
     /* Labels that were cut may equal those of another part. */
-    if (strlen(key) == sizeof(part->key) - 1)
-        buffer_printf(out, ",\"id\":\"%016" PRIx64 "\"", part->id);
+    if (strlen(key) == HISTORY_KEY_SIZE - 1)
+        buffer_printf(out, ",\"id\":\"%016" PRIx64 "\"", id);
 }
 
 static bool part_has_values(const struct history_encoder *encoder, const struct history_rows *rows,
@@ -127,7 +131,7 @@ static void add_parts(const struct history_encoder *encoder, const struct histor
             continue;
         start_element(out);
         buffer_add_char(out, '{');
-        add_labels(out, part);
+        expose_history_labels(part->key, part->id, out);
         buffer_add_text(out, ",\"values\":");
         add_cells(encoder, rows, part->row, part->first_tick, end);
         buffer_add_char(out, '}');
@@ -162,23 +166,27 @@ static void add_view(const struct history_encoder *encoder, const struct history
     buffer_add_char(out, ']');
 }
 
-static void add_chart(const struct history_encoder *encoder, const struct history_chart *chart) {
-    const struct snapshot *snapshot = encoder->snapshot;
-    const char *name = snapshot_text(snapshot, chart->name);
-    struct buffer *out = encoder->out;
-
-    start_element(out);
-    add_string(out, "{\"name\":", name);
+void expose_history_chart_head(const struct snapshot *snapshot, const struct history_chart *chart,
+                               struct buffer *out) {
+    add_string(out, "\"name\":", snapshot_text(snapshot, chart->name));
     add_string(out,
                ",\"section\":", snapshot_text(snapshot, snapshot->sections[chart->section].name));
     add_string(out, ",\"type\":", expose_type_name(&(struct snapshot_family){.type = chart->type}));
     add_string(out, ",\"unit\":", snapshot_text(snapshot, chart->unit));
     add_string(out, ",\"help\":", snapshot_text(snapshot, chart->help));
     expose_json_perf_metric(snapshot, &chart->metric, out);
-    buffer_printf(
-        out,
-        ",\"id\":\"%016" PRIx64 "\",\"series\":%" PRIu32 ",\"per_cpu\":%s,\"values\":", chart->id,
-        chart->n_series, chart->views[HISTORY_BY_CPU].n_rows > 0 ? "true" : "false");
+    buffer_printf(out, ",\"id\":\"%016" PRIx64 "\"", chart->id);
+}
+
+static void add_chart(const struct history_encoder *encoder, const struct history_chart *chart) {
+    const char *name = snapshot_text(encoder->snapshot, chart->name);
+    struct buffer *out = encoder->out;
+
+    start_element(out);
+    buffer_add_char(out, '{');
+    expose_history_chart_head(encoder->snapshot, chart, out);
+    buffer_printf(out, ",\"series\":%" PRIu32 ",\"per_cpu\":%s,\"values\":", chart->n_series,
+                  chart->views[HISTORY_BY_CPU].n_rows > 0 ? "true" : "false");
     add_row(encoder, &chart->views[HISTORY_TOTAL], 0);
     if (chart->views[HISTORY_BY_PART].n_rows > 0) {
         add_parts(encoder, chart, false);
@@ -198,7 +206,7 @@ static const struct snapshot_family *find_family(const struct snapshot *snapshot
     return NULL;
 }
 
-static bool reload_failed(const struct snapshot *snapshot) {
+bool expose_history_reload_failed(const struct snapshot *snapshot) {
     const struct snapshot_family *family =
         find_family(snapshot, "pmud_config_last_reload_successful");
     return family && snapshot->tick->values[family->first_series].value == 0;
@@ -265,6 +273,13 @@ static void add_definitions(const struct snapshot *snapshot, struct buffer *out)
     buffer_add_char(out, ']');
 }
 
+void expose_history_sections(const struct snapshot *snapshot, struct buffer *out) {
+    add_profiles(snapshot, out);
+    add_traces(snapshot, out);
+    add_definitions(snapshot, out);
+    expose_json_sections(snapshot, NULL, out);
+}
+
 static void add_time(struct buffer *out, uint64_t realtime_ns) {
     buffer_printf(out, "%.3f", (double)realtime_ns / 1e9);
 }
@@ -278,7 +293,7 @@ static void add_head(const struct history_encoder *encoder) {
     number_print(out, (double)encoder->snapshot->tick->interval_ns / 1e9);
     buffer_printf(out, ",\"length\":%" PRIu32 ",\"next_tick\":%" PRIu64 ",\"reload_failed\":%s",
                   encoder->shape->length, history->n_ticks,
-                  reload_failed(encoder->snapshot) ? "true" : "false");
+                  expose_history_reload_failed(encoder->snapshot) ? "true" : "false");
     AUTO_FREE char *error = xstrndup(history->reload_error, sizeof(history->reload_error));
     if (*error && encoder->query->shows_reload_error)
         add_string(out, ",\"reload_error\":", error);
@@ -300,10 +315,7 @@ void expose_history(const struct snapshot *snapshot, struct history *history,
 
     struct history_encoder encoder = {snapshot, shape, history, query, first, out};
     add_head(&encoder);
-    add_profiles(snapshot, out);
-    add_traces(snapshot, out);
-    add_definitions(snapshot, out);
-    expose_json_sections(snapshot, NULL, out);
+    expose_history_sections(snapshot, out);
     buffer_add_text(out, ",\"metrics\":[");
     ARRAY_FOREACH (chart, snapshot->charts, snapshot->n_charts)
         add_chart(&encoder, chart);

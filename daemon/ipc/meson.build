@@ -2,3 +2,4 @@ sources += files(
   'packet.c', 'profiler-message.c', 'secrets.c', 'server-message.c', 'snapshot-reader.c',
   'snapshot-writer.c',
 )
+sources += files('chart-rules.c')

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/cpuset.h"
 #include "common/units.h"
 #include "store/internal.h"
 
@@ -44,40 +43,14 @@ bool history_writer_is_stale(const struct history_writer *writer, const struct s
     return writer->shape.length != wanted_ticks(store);
 }
 
-static bool is_not_cpu(const struct label *label) {
-    return !label_has_name(label, "cpu");
-}
-
-static bool is_not_topology(const struct label *label) {
-    return is_not_cpu(label) && !label_has_name(label, "core") &&
-           !label_has_name(label, "socket") && !label_has_name(label, "node");
-}
-
-/* A core, a socket or a node is a part only where no other label tells the series apart. */
-uint64_t history_part_labels(const struct store_series *series, char key[HISTORY_KEY_SIZE]) {
-    const struct label_set labels = label_set_view(series->key);
-    uint64_t id = label_set_select(&labels, is_not_topology, key, HISTORY_KEY_SIZE);
-    return id ? id : label_set_select(&labels, is_not_cpu, key, HISTORY_KEY_SIZE);
-}
-
-static uint32_t find_cpu(const struct store_series *series) {
-    const struct label_set labels = label_set_view(series->key);
-    struct label cpu;
-    char digits[24] = "";
-    if (!label_set_find(&labels, "cpu", &cpu))
-        return SNAPSHOT_NONE;
-    memcpy(digits, cpu.value, MIN(cpu.value_length, sizeof(digits) - 1));
-    return (uint32_t)MIN(strtoul(digits, NULL, 10), CPUSET_LIMIT - 1);
-}
-
 /* Returns the slot of the family's series number `index`, and adds its part if that is new. */
 static const struct chart_slot *assign_slot(struct chart_writer *chart, uint32_t index) {
-    const struct store_series *series = chart->family->series[index];
+    const struct label_set labels = label_set_view(chart->family->series[index]->key);
     struct chart_slot *slot = &chart->slots[index];
-    *slot = (struct chart_slot){SNAPSHOT_NONE, find_cpu(series)};
+    *slot = (struct chart_slot){SNAPSHOT_NONE, chart_cpu_of(&labels)};
 
     char key[HISTORY_KEY_SIZE];
-    uint64_t id = history_part_labels(series, key);
+    uint64_t id = chart_part_of(&labels, key, sizeof(key));
     if (id == 0)
         return slot;
     size_t number = (uintptr_t)idmap_get(&chart->part_numbers, id);

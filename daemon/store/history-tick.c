@@ -18,20 +18,8 @@ static void put(const struct history_writer *writer, const struct history_rows *
     cells[writer->history->n_ticks % rows->length] = (float)value;
 }
 
-static void add(struct chart_sum *sum, double value) {
-    if (isnan(value)) {
-        sum->has_gap = true;
-    } else {
-        sum->sum += value;
-        sum->count++;
-    }
-}
-
-/* A sum that lacks one of its terms would look like a dip. */
 static double result(const struct chart_writer *chart, const struct chart_sum *sum) {
-    if (sum->count == 0 || sum->has_gap)
-        return NAN;
-    return chart->published.type == SNAPSHOT_GAUGE ? sum->sum / sum->count : sum->sum;
+    return chart_sum_result(sum, chart->published.type);
 }
 
 static double sum_series(const struct chart_writer *chart, struct chart_sum *parts,
@@ -46,11 +34,11 @@ static double sum_series(const struct chart_writer *chart, struct chart_sum *par
         /* Skip a series that was never measured or has stopped, instead of making a gap. */
         if (isnan(value) && (is_gauge || !series->served || !series->declared))
             continue;
-        add(&total, value);
+        chart_sum_add(&total, value);
         if (slot->part != SNAPSHOT_NONE)
-            add(&parts[slot->part], value);
+            chart_sum_add(&parts[slot->part], value);
         if (slot->cpu != SNAPSHOT_NONE)
-            add(&cpus[slot->cpu - chart->published.first_cpu], value);
+            chart_sum_add(&cpus[slot->cpu - chart->published.first_cpu], value);
     }
     return result(chart, &total);
 }
@@ -112,7 +100,8 @@ static void assign_part_rows(const struct history_writer *writer, const struct c
 
         if (owner->id != 0)
             retire_part(writer, rows, owners, lowest);
-        owner->id = history_part_labels(chart->family->series[part->series], owner->key);
+        const struct label_set labels = label_set_view(chart->family->series[part->series]->key);
+        owner->id = chart_part_of(&labels, owner->key, sizeof(owner->key));
         owner->score = fabs(value);
         owner->first_tick = writer->history->n_ticks;
         owner->row = lowest;

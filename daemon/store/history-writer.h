@@ -5,17 +5,11 @@
 #include <stdbool.h>
 
 #include "common/idmap.h"
+#include "ipc/chart-rules.h"
 #include "ipc/snapshot-writer.h"
 
 struct store;
 struct store_series;
-
-/* The sum of some series in one tick. `has_gap` says that one of them was not measured. */
-struct chart_sum {
-    double sum;
-    uint32_t count;
-    bool has_gap;
-};
 
 struct chart_part {
     uint64_t id;
@@ -62,9 +56,6 @@ bool history_writer_extend(struct history_writer *writer, struct snapshot_writer
  * exist, but its families may have been freed. */
 void history_writer_inherit(struct history_writer *writer, struct snapshot_writer *snapshot,
                             const struct history_writer *previous);
-/* Writes the key of the part that a series belongs to, truncated to fit. Returns the part's id, or
- * 0 if the series belongs to none. */
-uint64_t history_part_labels(const struct store_series *series, char key[HISTORY_KEY_SIZE]);
 
 /* history-tick.c. It allocates nothing. */
 void history_writer_tick(struct history_writer *writer, uint64_t realtime_ns,
