@@ -3,3 +3,4 @@ sources += files(
   'snapshot-writer.c',
 )
 sources += files('chart-rules.c')
+sources += files('profiler-client.c')

@@ -4,18 +4,9 @@
 #include <sys/param.h>
 
 #include "common/cleanup.h"
-#include "common/cpuset.h"
 #include "profiler/request-filter.h"
 
-/* What the range has, whatever the filters. */
-struct sample_survey {
-    const struct profiling_request *request;
-    struct cpuset cpus;
-    bool has_samples, has_cpu, has_pid, has_tid, has_comm;
-    uint32_t process; /* that of the thread whose id was given as `pid`, or 0 */
-};
-
-static void note_sample(void *context, const struct sample_origin *origin) {
+void sample_survey_note(void *context, const struct sample_origin *origin) {
     struct sample_survey *survey = context;
     const struct profiling_request *request = survey->request;
     survey->has_samples = true;
@@ -49,11 +40,15 @@ static char *explain(const struct sample_survey *survey) {
     return NULL;
 }
 
+char *sample_survey_finish(struct sample_survey *survey) {
+    char *hint = survey->has_samples ? explain(survey) : NULL;
+    cpuset_deinit(&survey->cpus);
+    return hint;
+}
+
 char *filter_hint_find(const struct stack_store *store, struct profiling_range range,
                        const struct profiling_request *request) {
     struct sample_survey survey = {request};
-    stack_store_visit(store, range, note_sample, &survey);
-    char *hint = survey.has_samples ? explain(&survey) : NULL;
-    cpuset_deinit(&survey.cpus);
-    return hint;
+    stack_store_visit(store, range, sample_survey_note, &survey);
+    return sample_survey_finish(&survey);
 }

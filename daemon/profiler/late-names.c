@@ -1,6 +1,7 @@
 #include "profiler/late-names.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     /* A map may be read while it is still being written, so its lines count for this long. */
@@ -46,9 +47,20 @@ bool late_names_are_due(struct late_names *names, const struct symbolizer *symbo
         awaited->version_window = window;
     }
     *search = awaited->search;
-    return awaited->version_window > 0 && window <= awaited->version_window + WRITING_WINDOWS;
+    if (awaited->version_window == 0 || window > awaited->version_window + WRITING_WINDOWS)
+        return false;
+    names->renamed_from[names->n_renamings++ % ARRAY_SIZE(names->renamed_from)] =
+        search->first_window;
+    return true;
 }
 
 void late_names_forget(struct late_names *names, uint64_t file) {
     free(idmap_remove(&names->by_map, file));
+}
+
+uint64_t late_names_first_renamed(const struct late_names *names, uint64_t n_renamings) {
+    uint64_t first = UINT64_MAX, n_kept = MIN(names->n_renamings, ARRAY_SIZE(names->renamed_from));
+    for (uint64_t i = MAX(n_renamings, names->n_renamings - n_kept); i < names->n_renamings; i++)
+        first = MIN(first, names->renamed_from[i % ARRAY_SIZE(names->renamed_from)]);
+    return first;
 }

@@ -6,7 +6,9 @@
 #include "profiler/stack-store.h"
 
 struct late_names {
-    struct idmap by_map; /* the perf maps that have lacked a name */
+    struct idmap by_map;        /* the perf maps that have lacked a name */
+    uint64_t n_renamings;       /* how often frames were due */
+    uint64_t renamed_from[256]; /* the first window of each of the latest of those, as a ring */
 };
 
 void late_names_deinit(struct late_names *names);
@@ -19,3 +21,6 @@ void late_names_note(struct late_names *names, const struct symbolizer *symboliz
 bool late_names_are_due(struct late_names *names, const struct symbolizer *symbolizer,
                         uint64_t file, uint64_t window, struct jit_frame_search *search);
 void late_names_forget(struct late_names *names, uint64_t file);
+/* The first window whose frames may have been named since `n_renamings` had that value, or
+ * UINT64_MAX. */
+uint64_t late_names_first_renamed(const struct late_names *names, uint64_t n_renamings);

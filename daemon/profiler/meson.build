@@ -25,3 +25,4 @@ if liblzma.found()
 endif
 sources += files('late-names.c')
 sources += files('trace-names.c')
+subdir('batch')

@@ -118,6 +118,12 @@ static void end_job(struct profiler *profiler, struct queued_request *queued) {
     request_job_free(TAKE(queued->job));
 }
 
+/* The recorder asks every few seconds, and each answer reuses the little memory of the last. */
+static void return_memory(const struct profiling_request *request) {
+    if (request->format != PROFILING_BATCHES)
+        malloc_trim(0);
+}
+
 static void respond(const struct profiler *profiler, const struct queued_request *queued) {
     if (is_abandoned(queued))
         return;
@@ -127,7 +133,7 @@ static void respond(const struct profiler *profiler, const struct queued_request
         queued->job ? request_job_answer(queued->job, &body)
                     : request_answer(&profiler->ingest, &queued->request, &body);
     /* Return the encoder's scratch memory before the memfd takes as much again. */
-    malloc_trim(0);
+    return_memory(&queued->request);
     AUTO_CLOSE int body_fd = memfd_create("pmud-profile", MFD_CLOEXEC);
     if (body_fd >= 0 && write(body_fd, buffer_text(&body), body.length) == (ssize_t)body.length)
         (void)packet_send(queued->fd, &response, sizeof(response), &body_fd, 1, MSG_DONTWAIT);
@@ -142,12 +148,12 @@ static void respond_to_next(struct profiler *profiler) {
             continue;
         respond(profiler, queued);
         end_job(profiler, queued);
+        return_memory(&queued->request);
         /* If no response could be sent, this tells the server so. */
         shutdown(queued->fd, SHUT_WR);
         profiler->unread_fd = queued->fd;
         size_t n_after = --profiler->n_queued - (size_t)(queued - profiler->queue);
         memmove(queued, queued + 1, n_after * sizeof(*queued));
-        malloc_trim(0);
         return;
     }
 }

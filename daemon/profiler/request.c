@@ -4,6 +4,7 @@
 
 #include "common/cleanup.h"
 #include "common/text.h"
+#include "profiler/batch/dump.h"
 #include "profiler/filter-hint.h"
 #include "profiler/formats/formats.h"
 
@@ -125,6 +126,8 @@ void profile_selection_deinit(struct profile_selection *selection) {
 struct profiling_response request_answer(const struct ingest *ingest,
                                          const struct profiling_request *request,
                                          struct buffer *body) {
+    if (request->format == PROFILING_BATCHES)
+        return batch_dump(ingest, request, body);
     if (request->trace.is_trace)
         return traces_answer(&ingest->traces, request, body);
     CLEANUP(profile_selection_deinit) struct profile_selection selection = {0};

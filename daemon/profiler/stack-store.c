@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "common/cleanup.h"
+#include "profiler/batch/item-index.h"
 #include "profiler/request-filter.h"
 
 /* One frame of a retained stack, interned. Only intern_frame() and export_frame() know its content,
@@ -475,4 +476,88 @@ void stack_store_export(const struct stack_store *store, struct profiling_range 
     idmap_sift(&sums, export_stack, &export);
     idmap_deinit(&export.frame_indexes, free);
     idmap_deinit(&sums, free);
+}
+
+struct batch_export {
+    const struct stack_store *store;
+    struct batch *batch;
+    struct idmap indexes; /* of frames and of stacks, by the address of the interned one */
+};
+
+/* Elsewhere, a position lets pprof name a frame. Off-CPU time is rounded for each stack, so there a
+ * named frame keeps it too, and a recording's sums equal the store's. */
+static bool is_position_recorded(const struct stack_store *store,
+                                 const struct retained_frame *frame) {
+    return frame->position.segment.size > 0 &&
+           (!*frame->names || store->profile.unit == PROFILING_BLOCKED);
+}
+
+static uint32_t copy_frame(struct batch_export *export, const struct interned *item) {
+    size_t number = item_index_get(&export->indexes, (uintptr_t)item);
+    if (number == 0) {
+        const struct retained_frame *frame = (const void *)item->bytes;
+        const char *library = frame->names + strlen(frame->names) + 1;
+        struct batch *batch = export->batch;
+        struct batch_frame copy = {
+            batch_add_text(batch, frame->names), batch_add_text(batch, library),
+            batch_add_text(batch, library + strlen(library) + 1), frame->is_kernel};
+        if (is_position_recorded(export->store, frame))
+            copy.position = frame->position;
+        number = 1 + batch_add_frame(batch, copy);
+        item_index_put(&export->indexes, (uintptr_t)item, number);
+    }
+    return (uint32_t)number - 1;
+}
+
+static uint32_t copy_stack(struct batch_export *export, const struct interned *item) {
+    size_t number = item_index_get(&export->indexes, (uintptr_t)item);
+    if (number == 0) {
+        const struct retained_stack *stack = (const void *)item->bytes;
+        const struct retained_pod *pod = retained_pods_find(&export->store->pods, stack->container);
+        struct batch *batch = export->batch;
+        struct batch_stack copy = {
+            .comm = batch_add_text(batch, stack->comm),
+            .cgroup = batch_add_cgroup(batch, stack->parts[0]->bytes, pod ? pod->namespace : NULL,
+                                       pod ? pod->name : NULL),
+            .pid = stack->pid,
+            .cut = (uint8_t)stack->cut,
+            .is_short = stack->is_short != 0,
+        };
+        for (size_t i = count_parts(item->size); i-- > 1;)
+            copy.call = batch_add_call(batch, copy.call, copy_frame(export, stack->parts[i]));
+        number = 1 + batch_add_stack(batch, copy);
+        item_index_put(&export->indexes, (uintptr_t)item, number);
+    }
+    return (uint32_t)number - 1;
+}
+
+/* The `leaf_offset` of JIT code is part of an address. */
+static bool has_leaf_in_file(const struct window_entry *entry) {
+    const struct retained_stack *stack = (const void *)entry->stack->bytes;
+    if (count_parts(entry->stack->size) < 2)
+        return false;
+    const struct retained_frame *leaf = (const void *)stack->parts[1]->bytes;
+    return !*leaf->names && !leaf->unnamed_jit.file && leaf->position.segment.size > 0;
+}
+
+void stack_store_copy_to_batch(const struct stack_store *store, struct profiling_range range,
+                               struct batch *batch) {
+    struct batch_export export = {store, batch};
+    for (uint64_t index = range.from; index < range.until; index++) {
+        const struct stack_window *window = window_at(store, index);
+        *ARRAY_APPEND(batch->windows, batch->n_windows) =
+            (struct batch_window){window->is_sampled, window->is_sampled ? window->n_lost : 0};
+        ARRAY_FOREACH (entry, window->entries, window->is_sampled ? window->n_entries : 0)
+            *ARRAY_APPEND(batch->entries, batch->n_entries) = (struct batch_entry){
+                .window = (uint32_t)(index - range.from),
+                .stack = copy_stack(&export, entry->stack),
+                .tid = entry->tid,
+                .cpu = entry->cpu,
+                .is_span = entry->is_span,
+                .count = entry->count,
+                .leaf_offset = entry->is_span || has_leaf_in_file(entry) ? entry->leaf_offset : 0,
+                .weight = entry->weight,
+            };
+    }
+    idmap_deinit(&export.indexes, NULL);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "profiler/batch/batch.h"
 #include "profiler/formats/symbolized-profile.h"
 #include "profiler/intern.h"
 #include "profiler/retained-pods.h"
@@ -65,3 +66,6 @@ void stack_store_visit(const struct stack_store *store, struct profiling_range r
  * stack_store_coverage(). */
 void stack_store_export(const struct stack_store *store, struct profiling_range range,
                         const struct profiling_request *request, struct symbolized_profile *table);
+/* Adds all of such a range to an empty batch that begins with it. */
+void stack_store_copy_to_batch(const struct stack_store *store, struct profiling_range range,
+                               struct batch *batch);

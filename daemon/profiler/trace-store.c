@@ -203,7 +203,7 @@ static bool has_field(const struct trace_event *event, const char *filter) {
     return false;
 }
 
-static bool matches_query(const struct trace_event *event, const struct trace_query *query) {
+bool trace_event_matches(const struct trace_event *event, const struct trace_query *query) {
     ARRAY_FOREACH (filter, query->fields, ARRAY_SIZE(query->fields))
         if (**filter && !has_field(event, *filter))
             return false;
@@ -220,7 +220,7 @@ void trace_store_export(const struct trace_store *store, struct profiling_range 
         const struct trace_event *shown = &event->shown;
         const struct retained_pod *pod = retained_pods_find(&store->pods, event->container);
         if (window_of(event) < range.from || window_of(event) >= range.until ||
-            !matches_query(shown, &request->trace) ||
+            !trace_event_matches(shown, &request->trace) ||
             !request_filter_thread(request, shown->tid, shown->cpu) ||
             !request_filter_process(request, shown->pid, shown->comm, shown->cgroup, pod))
             continue;

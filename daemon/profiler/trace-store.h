@@ -41,3 +41,5 @@ struct profiling_response trace_store_coverage(const struct trace_store *store,
 /* Appends the events of the range that match the request's filters. They point into the store. */
 void trace_store_export(const struct trace_store *store, struct profiling_range range,
                         const struct profiling_request *request, struct trace_events *events);
+/* Whether the event passes the filters that only traces have. */
+bool trace_event_matches(const struct trace_event *event, const struct trace_query *query);

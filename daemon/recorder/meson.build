@@ -1,2 +1,3 @@
 subdir('file')
 sources += files('block-kinds.c')
+subdir('stacks')

@@ -138,7 +138,7 @@ static void add_json_head(struct buffer *out, const struct trace_events *events)
     buffer_add_char(out, ',');
     add_unix_time(out, "to", info->end_realtime_ns);
     buffer_printf(out, ",\"lost\":%" PRIu64 ",\"matched\":%zu,\"events\":[", info->lost_samples,
-                  events->count);
+                  events->n_omitted + events->count);
 }
 
 bool trace_events_encode(const struct trace_events *events, enum profiling_format format,

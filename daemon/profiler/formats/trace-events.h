@@ -39,6 +39,7 @@ struct trace_events {
     uint64_t realtime_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
     struct trace_event *items;   /* the oldest first */
     size_t count;
+    size_t n_omitted; /* older ones that have matched too, but are beyond the limit */
 };
 
 void trace_events_deinit(struct trace_events *events);

@@ -1,0 +1,1 @@
+sources += files('batch.c', 'copy.c', 'decode.c', 'dump.c', 'encode.c')

@@ -1,0 +1,168 @@
+/* The recorder is one more client of the profiler. When it gets no answer in time, or cannot
+ * commit, it catches up later from what the profiler retains. */
+#include "recorder/stacks/block-kind.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/stat.h>
+
+#include "common/log.h"
+#include "common/monotonic.h"
+#include "common/varint.h"
+#include "ipc/profiler-client.h"
+#include "profiler/batch/codec.h"
+#include "recorder/stacks/merge.h"
+#include "recorder/stacks/trim.h"
+
+/* No further request is made this long after the first of a commit. */
+#define CATCH_UP_NS (500 * NS_PER_MS)
+#define LAST_CATCH_UP_NS (3 * NS_PER_SECOND)
+/* As `n_renamings`, it asks for no window a second time. */
+#define NO_RENAMINGS UINT64_MAX
+
+enum {
+    TIMEOUT_MS = 1000,
+    LAST_TIMEOUT_MS = 2000,
+    /* After so many in a row, the windows with late names may be too many to get in time. */
+    MAX_TIMEOUTS = 4,
+    MERGE_WINDOWS = 300 * NS_PER_SECOND / PROFILING_WINDOW_NS,
+};
+
+struct stack_recorder {
+    bool has_resumed;
+    /* The recording has this profiler's windows before `until`. */
+    uint64_t profiler_id, until, n_renamings;
+    unsigned n_timeouts;
+    size_t n_new_windows, n_new_entries; /* since the last merge */
+    bool has_warned;
+};
+
+static void *new_state(void) {
+    struct stack_recorder *recorder = xcalloc(1, sizeof(*recorder));
+    recorder->n_renamings = NO_RENAMINGS;
+    return recorder;
+}
+
+static void resume(struct stack_recorder *recorder, struct recording *recording) {
+    CLEANUP(recording_blocks_deinit) struct recording_blocks blocks = {0};
+    stack_blocks_list(recording, NULL, RECORDING_ANY_LEVEL, TIME_RANGE_ALL, &blocks);
+    for (size_t i = blocks.count; i-- > 0 && recorder->until == 0;) {
+        CLEANUP(batch_deinit) struct batch batch;
+        if (stack_block_read(recording, &blocks.items[i], &batch)) {
+            recorder->profiler_id = batch.header.profiler_id;
+            recorder->until = batch.header.first_window + batch.n_windows;
+        }
+    }
+    recorder->has_resumed = true;
+}
+
+/* The profiler parses files that any user may have written, so nothing from it is trusted. */
+static bool read_body(int fd, struct buffer *body) {
+    struct stat status;
+    if (fcntl(fd, F_GET_SEALS) < 0 || fstat(fd, &status) < 0 ||
+        status.st_size > PROFILING_MAX_BODY_BYTES)
+        return false;
+    size_t length = (size_t)status.st_size;
+    if (pread(fd, buffer_reserve(body, length), length, 0) != status.st_size)
+        return false;
+    body->length = length;
+    return true;
+}
+
+static bool has_true_times(const struct batch *batch, const struct recorder_inputs *inputs) {
+    uint64_t start_ns = batch->header.first_window * PROFILING_WINDOW_NS;
+    return batch->header.start_ns == start_ns + inputs->realtime_offset_ns &&
+           start_ns + batch->n_windows * PROFILING_WINDOW_NS <= monotonic_ns() + NS_PER_SECOND;
+}
+
+/* `replaced` has the names whose blocks have already made way for this response. */
+static bool add_batch(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
+                      struct varint_reader *in, struct map *replaced,
+                      struct recording_writer *writer) {
+    AUTO_FREE char *section = varint_read_text(in);
+    struct varint_reader record = varint_read_record(in);
+    struct buffer bytes = {(char *)record.at, varint_bytes_left(&record)};
+    CLEANUP(batch_deinit) struct batch batch = {0};
+    if (!stack_section_name_is_valid(section) || bytes.length > RECORDING_MAX_BLOCK_BYTES ||
+        !batch_decode(&bytes, &batch) || !has_true_times(&batch, inputs))
+        return false;
+
+    AUTO_FREE char *name = stack_block_name(batch_is_trace(&batch), section);
+    if (batch.header.profiler_id == recorder->profiler_id &&
+        batch.header.first_window < recorder->until && map_add(replaced, name, 0))
+        stack_blocks_make_way(writer, name, &batch.header);
+    struct recording_block block = {.kind = STACK_BLOCK_KIND,
+                                    .name = name,
+                                    .level = STACK_BLOCK_NEW,
+                                    .range = batch_range(&batch)};
+    (void)recording_writer_add(writer, &block, &bytes);
+    recorder->n_new_entries += batch.n_entries;
+    return true;
+}
+
+/* Waits until the windows before `awaited` are complete. Returns whether the profiler has more. */
+static bool fetch(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
+                  uint64_t awaited, struct recording_writer *writer) {
+    struct profiling_request request = {
+        .range = {recorder->until, awaited},
+        .realtime_offset_ns = inputs->realtime_offset_ns,
+        .format = PROFILING_BATCHES,
+        .profiler_id = recorder->profiler_id,
+        .n_renamings = recorder->n_timeouts < MAX_TIMEOUTS ? recorder->n_renamings : NO_RENAMINGS,
+    };
+    struct profiling_response response;
+    AUTO_CLOSE int fd = profiler_client_ask(
+        inputs->profiler_fd, &request, inputs->is_last ? LAST_TIMEOUT_MS : TIMEOUT_MS, &response);
+    recorder->n_timeouts = fd == -ETIMEDOUT ? recorder->n_timeouts + 1 : 0;
+    CLEANUP(buffer_deinit) struct buffer body = {0};
+    if (fd < 0 || response.outcome != PROFILING_OK || !read_body(fd, &body))
+        return false;
+
+    CLEANUP(map_deinit) struct map replaced = {0};
+    struct varint_reader in = varint_reader_of(&body);
+    uint64_t profiler_id = varint_read_word(&in), n_renamings = varint_read(&in);
+    while (varint_bytes_left(&in) > 0)
+        if (!add_batch(recorder, inputs, &in, &replaced, writer) && !recorder->has_warned) {
+            log_warning("some stacks are not recorded: they are too many, or are not valid");
+            recorder->has_warned = true;
+        }
+    recorder->profiler_id = profiler_id;
+    recorder->n_renamings = n_renamings;
+    recorder->until = response.range.until;
+    recorder->n_new_windows += response.range.until - response.range.from;
+    return response.n_windows > 0;
+}
+
+static void catch_up(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
+                     struct recording_writer *writer) {
+    uint64_t start_ns = monotonic_ns();
+    if (!recorder->has_resumed)
+        resume(recorder, recording_writer_reader(writer));
+    while (fetch(recorder, inputs, 0, writer) &&
+           monotonic_ns() - start_ns < (inputs->is_last ? LAST_CATCH_UP_NS : CATCH_UP_NS))
+        continue;
+    uint64_t current = start_ns / PROFILING_WINDOW_NS;
+    if (inputs->is_last && recorder->n_timeouts == 0 && recorder->until <= current)
+        (void)fetch(recorder, inputs, current + 1, writer);
+}
+
+static void write_stacks(void *state, const struct recorder_inputs *inputs,
+                         struct recording_writer *writer) {
+    struct stack_recorder *recorder = state;
+    if (inputs->profiler_fd >= 0)
+        catch_up(recorder, inputs, writer);
+    if (inputs->is_last || recorder->n_new_windows >= MERGE_WINDOWS ||
+        recorder->n_new_entries >= STACK_BLOCK_MAX_ENTRIES * 9 / 10) {
+        stack_blocks_merge(writer);
+        malloc_trim(0);
+        recorder->n_new_windows = recorder->n_new_entries = 0;
+    }
+}
+
+const struct block_kind stacks_block_kind = {
+    .name = STACK_BLOCK_KIND,
+    .new_state = new_state,
+    .free_state = free,
+    .write = write_stacks,
+    .trim = stack_block_trim,
+};
