@@ -26,9 +26,9 @@ static void empty_bounding_set(void) {
         capability++;
 }
 
-static int become_nobody(void) {
+static int become(uid_t user) {
     if ((getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0) ||
-        setresgid(NOBODY, NOBODY, NOBODY) < 0 || setresuid(NOBODY, NOBODY, NOBODY) < 0)
+        setresgid(NOBODY, NOBODY, NOBODY) < 0 || setresuid(user, user, user) < 0)
         return -errno;
     return 0;
 }
@@ -65,15 +65,20 @@ static bool has_no_capabilities(void) {
 }
 
 int privileges_drop(struct error *error) {
+    return privileges_drop_to(NOBODY, error);
+}
+
+int privileges_drop_to(uid_t user, struct error *error) {
     bool was_root = is_root();
     empty_bounding_set();
 
-    int r = was_root ? become_nobody() : 0;
+    int r = was_root ? become(user) : 0;
     if (r < 0)
-        return error_set(error, r,
-                         "cannot change from root to user and group %d: %s. Grant CAP_SETUID and "
-                         "CAP_SETGID, or start pmud as another user",
-                         NOBODY, strerror(-r));
+        return error_set(
+            error, r,
+            "cannot change from root to user %u and group %d: %s. Grant CAP_SETUID and "
+            "CAP_SETGID, or start pmud as another user",
+            user, NOBODY, strerror(-r));
     r = clear_capabilities();
     if (r < 0)
         return error_set(error, r, "cannot give up capabilities: %s", strerror(-r));

@@ -1,6 +1,7 @@
 #include "process/roles.h"
 
 #include "ipc/profiler-message.h"
+#include "ipc/reader-message.h"
 #include "ipc/server-message.h"
 
 /* The server protects its memory only once it is sent keys or passwords. */
@@ -8,6 +9,13 @@ const struct child_role role_server = {
     .name = "HTTP server",
     .argument = SERVER_ARGUMENT,
     .comm = "pmud-server",
+};
+
+/* The server starts one for each request to a recording. */
+const struct child_role role_reader = {
+    .name = "reader",
+    .argument = READER_ARGUMENT,
+    .comm = "pmud-reader",
 };
 
 /* The profiler holds kernel addresses, and runs as the same user as the server. */
