@@ -26,14 +26,14 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size) {
     size_t at = 0;
     for (; size - at >= sizeof(word); at += sizeof(word)) {
         memcpy(&word, (const char *)bytes + at, sizeof(word));
-        hash = mix(mix(hash ^ word));
+        hash = mix(hash ^ mix(word));
     }
     if (at < size) {
         word = 0;
         memcpy(&word, (const char *)bytes + at, size - at);
-        hash = mix(mix(hash ^ word));
+        hash = mix(hash ^ mix(word));
     }
-    return hash;
+    return mix(hash);
 }
 
 static size_t find(const struct idmap *map, uint64_t key) {

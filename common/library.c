@@ -24,7 +24,8 @@ static int explain_failure(const char *soname, const char *cause, struct error *
 
 int library_load(const char *soname, const struct library_symbol *symbols, size_t n_symbols,
                  void **handle, struct error *error) {
-    void *library = dlopen(soname, RTLD_LAZY | RTLD_LOCAL);
+    /* With lazy binding, each forked child would look the same symbols up again. */
+    void *library = dlopen(soname, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return explain_failure(soname, dlerror(), error);
 

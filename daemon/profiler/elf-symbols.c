@@ -10,7 +10,6 @@
 #include "elf/plt.h"
 #include "ipc/profiler-message.h"
 #include "profiler/debugdata.h"
-#include "profiler/reader-child.h"
 
 enum {
     MAX_READER_SECONDS = 8,
@@ -149,20 +148,20 @@ struct symbols_request {
 
 static bool write_symbols(const void *context, int result_fd) {
     const struct symbols_request *request = context;
-    struct symtab symbols = {0};
+    CLEANUP(symtab_deinit) struct symtab symbols = {0};
     save_identity(request->mapped->fd, request->identity_fd);
     elf_symbols_read(request->mapped, &symbols);
     return symtab_save(&symbols, result_fd);
 }
 
 bool elf_symbols_read_in_child(const struct mapped_elf *mapped, struct symtab *symbols,
-                               struct elf_identity *identity) {
+                               struct elf_identity *identity, struct reader_step *next) {
     AUTO_CLOSE int identity_fd = memfd_create("pmud-identity", MFD_CLOEXEC);
     if (identity_fd < 0)
         return false;
     struct symbols_request request = {mapped, identity_fd};
-    struct reader_child child = reader_child_start(write_symbols, &request, MAX_READER_SECONDS);
-    AUTO_CLOSE int result_fd = reader_child_finish(&child);
+    AUTO_CLOSE int result_fd =
+        reader_child_run(&(struct reader_step){write_symbols, &request, MAX_READER_SECONDS}, next);
     if (pread(identity_fd, identity, sizeof(*identity), 0) != sizeof(*identity))
         *identity = (struct elf_identity){0};
     identity->build_id[sizeof(identity->build_id) - 1] = '\0';

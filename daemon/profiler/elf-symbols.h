@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profiler/elf-identity.h"
+#include "profiler/reader-child.h"
 #include "profiler/symtab.h"
 
 struct mapped_elf {
@@ -16,6 +17,6 @@ struct mapped_elf {
 void elf_symbols_read(const struct mapped_elf *mapped, struct symtab *symbols);
 /* The same in a child process, with limits on its time and memory. A file that exceeds them then
  * loses only its own symbols, and the retained stacks survive. Returns false in that case. The
- * file's identity is read first, so it is known even then. */
+ * file's identity is read first, so it is known even then. `next` is as for reader_child_run(). */
 bool elf_symbols_read_in_child(const struct mapped_elf *mapped, struct symtab *symbols,
-                               struct elf_identity *identity);
+                               struct elf_identity *identity, struct reader_step *next);

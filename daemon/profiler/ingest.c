@@ -133,7 +133,16 @@ static void handle_pod(struct ingest *ingest, const struct record_pod *record) {
 
 static void handle_file(struct ingest *ingest, const struct record_file *record,
                         const int fds[PROFILING_MAX_FDS]) {
-    symbolizer_add_file(&ingest->symbolizer, record, fds);
+    bool copies_stacks = traces_copy_stacks(&ingest->traces);
+    ARRAY_FOREACH (store, ingest->stores, ingest->n_stores)
+        copies_stacks = copies_stacks || store->profile.copies_stacks;
+    struct unwind_table_reading reading;
+    bool has_table =
+        copies_stacks && unwind_tables_prepare(&ingest->unwind_tables, record, fds, &reading);
+    symbolizer_add_file(&ingest->symbolizer, record, fds, has_table ? &reading.step : NULL);
+    if (has_table)
+        unwind_tables_read(&ingest->unwind_tables, &reading);
+
     struct jit_frame_search search;
     if (late_names_are_due(&ingest->late_names, &ingest->symbolizer, record->id, ingest->until,
                            &search))
@@ -143,11 +152,6 @@ static void handle_file(struct ingest *ingest, const struct record_file *record,
     ARRAY_FOREACH (store, ingest->stores, ingest->n_stores)
         annotates = annotates || store->profile.annotates;
     code_files_add(&ingest->code_files, record, fds, annotates);
-    bool copies_stacks = traces_copy_stacks(&ingest->traces);
-    ARRAY_FOREACH (store, ingest->stores, ingest->n_stores)
-        copies_stacks = copies_stacks || store->profile.copies_stacks;
-    if (copies_stacks)
-        unwind_tables_add_file(&ingest->unwind_tables, record, fds);
 }
 
 static void handle_forget(struct ingest *ingest, const struct record_forget *record) {

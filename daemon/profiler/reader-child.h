@@ -13,11 +13,22 @@ struct reader_child {
     int result_fd;
 };
 
+/* One reading of a file, with the arguments of reader_child_start(). */
+struct reader_step {
+    bool (*write_result)(const void *context, int result_fd);
+    const void *context;
+    unsigned seconds;
+    struct reader_child child; /* its pid is 0 until a child has begun the step */
+};
+
 /* Runs `write_result` in a child, which is killed after `seconds`, or 8 s of CPU time. */
 struct reader_child reader_child_start(bool (*write_result)(const void *context, int result_fd),
                                        const void *context, unsigned seconds);
+/* Runs a step in a child, waits for it, and returns as reader_child_finish() does. If it succeeds,
+ * the same child goes on with `next`, unless that is NULL. A fork costs more than most files. */
+int reader_child_run(const struct reader_step *step, struct reader_step *next);
 bool reader_child_has_ended(const struct reader_child *child);
-/* Waits until it has ended, or has used this much CPU time. Returns whether it has ended. */
+/* Waits until it has ended, or has used this much more CPU time. Returns whether it has ended. */
 bool reader_child_wait_briefly(const struct reader_child *child, uint64_t cpu_ns);
 /* Waits for its end. Returns the memfd that it has written, which is not trusted, or -1 unless
  * `write_result` has returned true. */

@@ -82,9 +82,10 @@ void symbolizer_trim(struct symbolizer *symbolizer) {
     symbolizer->demangled_bytes = 0;
 }
 
-static void read_elf(struct symbolizer_file *file, const int fds[PROFILING_MAX_FDS]) {
+static void read_elf(struct symbolizer_file *file, const int fds[PROFILING_MAX_FDS],
+                     struct reader_step *next) {
     struct mapped_elf mapped = {file->path, fds[0], fds[1], fds[2]};
-    if (!elf_symbols_read_in_child(&mapped, &file->symbols, &file->identity)) {
+    if (!elf_symbols_read_in_child(&mapped, &file->symbols, &file->identity, next)) {
         AUTO_FREE char *path = text_printable(file->path);
         log_warning("cannot read the symbols of %s", path);
     }
@@ -124,7 +125,7 @@ static void update_perf_map(struct symbolizer *symbolizer, struct symbolizer_fil
 }
 
 void symbolizer_add_file(struct symbolizer *symbolizer, const struct record_file *record,
-                         const int fds[PROFILING_MAX_FDS]) {
+                         const int fds[PROFILING_MAX_FDS], struct reader_step *next) {
     struct symbolizer_file *file = idmap_get(&symbolizer->files, record->id);
     if (file && file->is_perf_map && record->kind == RECORD_FILE_JIT) {
         update_perf_map(symbolizer, file, fds[0]);
@@ -151,7 +152,7 @@ void symbolizer_add_file(struct symbolizer *symbolizer, const struct record_file
                         MAX_BYTES >> 20);
         symbolizer->has_warned_of_limit = true;
     } else {
-        read_elf(file, fds);
+        read_elf(file, fds, next);
     }
     symbolizer->bytes += symtab_bytes(&file->symbols);
 }
@@ -206,7 +207,7 @@ static char *demangle_symbol(struct symbolizer *symbolizer, struct symbolizer_fi
 
 static const char *demangled_name(struct symbolizer *symbolizer, struct symbolizer_file *file,
                                   const char *name) {
-    if (!name || (!text_starts_with(name, "_Z") && !text_starts_with(name, "_R")))
+    if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
         return name;
     uint64_t key =
         file->is_perf_map ? hash_text(0, name) : (uint64_t)(name - file->symbols.names.data);

@@ -8,6 +8,7 @@
 #include "ipc/profiler-message.h"
 #include "profiler/demangler-child.h"
 #include "profiler/formats/symbolized-profile.h"
+#include "profiler/reader-child.h"
 #include "unwind/rule.h"
 
 struct symbolizer {
@@ -42,8 +43,9 @@ static inline uint64_t perf_map_of_frame(struct record_frame frame) {
 }
 
 void symbolizer_deinit(struct symbolizer *symbolizer);
+/* If a child reads its symbols, that goes on with `next`, as in reader_child_run(). */
 void symbolizer_add_file(struct symbolizer *symbolizer, const struct record_file *record,
-                         const int fds[PROFILING_MAX_FDS]);
+                         const int fds[PROFILING_MAX_FDS], struct reader_step *next);
 void symbolizer_remove_file(struct symbolizer *symbolizer, uint64_t id);
 void symbolizer_update_ksymbol(struct symbolizer *symbolizer,
                                const struct record_kernel_code *record);

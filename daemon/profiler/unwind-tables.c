@@ -21,12 +21,6 @@ struct shared_unwind_table {
     struct shared_unwind_table *next;
 };
 
-/* It must not point into the collector's packet, which is erased in a child. */
-struct table_request {
-    const char *path;
-    int fd, folder_fd, debug_folder_fd;
-};
-
 static void remove_table(struct unwind_tables *tables, struct shared_unwind_table *shared) {
     struct shared_unwind_table **link = &tables->first;
     while (*link != shared)
@@ -58,6 +52,8 @@ void unwind_tables_remove_file(struct unwind_tables *tables, uint64_t id) {
             remove_pending(tables, i);
         }
     struct shared_unwind_table *shared = idmap_remove(&tables->by_file, id);
+    if (shared)
+        memset(tables->recent, 0, sizeof(tables->recent));
     if (shared && --shared->n_references == 0)
         remove_table(tables, shared);
 }
@@ -74,7 +70,7 @@ static bool load_libdw(struct unwind_tables *tables) {
 }
 
 static bool write_table(const void *context, int result_fd) {
-    const struct table_request *request = context;
+    const struct unwind_table_reading *request = context;
     struct unwind_table table = {0};
     AUTO_CLOSE int host_fd = open(PROFILING_DEBUG_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct elf_debug_search search = {request->path, request->folder_fd, request->debug_folder_fd,
@@ -120,20 +116,30 @@ static void finish_pending(struct unwind_tables *tables, size_t index) {
     remove_pending(tables, index);
 }
 
-void unwind_tables_add_file(struct unwind_tables *tables, const struct record_file *record,
-                            const int fds[PROFILING_MAX_FDS]) {
+bool unwind_tables_prepare(struct unwind_tables *tables, const struct record_file *record,
+                           const int fds[PROFILING_MAX_FDS], struct unwind_table_reading *reading) {
     unwind_tables_remove_file(tables, record->id);
     if (!load_libdw(tables) || record->kind != RECORD_FILE_ELF || fds[0] < 0)
-        return;
+        return false;
     unwind_tables_collect(tables);
     if (tables->n_pending == ARRAY_SIZE(tables->pending))
         finish_pending(tables, 0);
+    *reading = (struct unwind_table_reading){{write_table, reading, MAX_READER_SECONDS},
+                                             record->id,
+                                             xstrdup(record->path),
+                                             fds[0],
+                                             fds[1],
+                                             fds[2]};
+    return true;
+}
 
-    AUTO_FREE char *path = xstrdup(record->path);
-    struct table_request request = {path, fds[0], fds[1], fds[2]};
-    struct reader_child child = reader_child_start(write_table, &request, MAX_READER_SECONDS);
+void unwind_tables_read(struct unwind_tables *tables, struct unwind_table_reading *reading) {
+    struct reader_child child = reading->step.child;
+    if (child.pid == 0)
+        child = reader_child_start(write_table, reading, MAX_READER_SECONDS);
     tables->pending[tables->n_pending++] =
-        (struct pending_unwind_table){child, record->id, text_printable(record->path)};
+        (struct pending_unwind_table){child, reading->file, text_printable(reading->path)};
+    free(TAKE(reading->path));
     if (reader_child_wait_briefly(&child, BRIEF_CPU_NS))
         finish_pending(tables, tables->n_pending - 1);
 }
@@ -145,7 +151,7 @@ void unwind_tables_collect(struct unwind_tables *tables) {
 }
 
 struct rule_sources {
-    const struct unwind_tables *tables;
+    struct unwind_tables *tables;
     const struct symbolizer *symbolizer;
 };
 
@@ -154,11 +160,18 @@ static const struct unwind_rule *find_rule(const void *context, struct record_fr
     const struct rule_sources *sources = context;
     if (is_jit)
         return symbolizer_find_jit_rule(sources->symbolizer, frame);
-    const struct shared_unwind_table *shared = idmap_get(&sources->tables->by_file, frame.file);
-    return shared ? unwind_table_find(&shared->table, frame.offset) : NULL;
+    struct unwind_tables *tables = sources->tables;
+    struct cached_unwind_rule *cached =
+        &tables->recent[(frame.file ^ frame.offset) % ARRAY_SIZE(tables->recent)];
+    if (cached->rule && cached->frame.file == frame.file && cached->frame.offset == frame.offset)
+        return cached->rule;
+    const struct shared_unwind_table *shared = idmap_get(&tables->by_file, frame.file);
+    *cached = (struct cached_unwind_rule){
+        frame, shared ? unwind_table_find(&shared->table, frame.offset) : NULL};
+    return cached->rule;
 }
 
-void unwind_tables_unwind(const struct unwind_tables *tables, const struct symbolizer *symbolizer,
+void unwind_tables_unwind(struct unwind_tables *tables, const struct symbolizer *symbolizer,
                           const struct record_user_stack *record, struct unwound_stack *stack) {
     if (tables->has_libdw)
         unwind_stack(record, find_rule, &(struct rule_sources){tables, symbolizer}, stack);

@@ -102,7 +102,7 @@ Test(perf_map, reading_is_limited_by_the_time_that_has_passed) {
 static void add_map(struct symbolizer *symbolizer, uint32_t id, int fd) {
     AUTO_FREE struct record_file *record = xcalloc(1, sizeof(*record) + 1);
     *record = (struct record_file){.id = id, .kind = RECORD_FILE_JIT};
-    symbolizer_add_file(symbolizer, record, (int[]){fd, -1, -1});
+    symbolizer_add_file(symbolizer, record, (int[]){fd, -1, -1}, NULL);
 }
 
 static const char *function_at(struct symbolizer *symbolizer, uint32_t id, uint64_t address) {

@@ -133,7 +133,9 @@ static void add_file(uint32_t id, uint64_t n_rows, bool is_slow, bool has_frame_
     cr_assert_eq(write(fd, file.data, file.length), (ssize_t)file.length);
     AUTO_FREE struct record_file *record = xcalloc(1, sizeof(*record) + 1);
     record->id = id;
-    unwind_tables_add_file(&tables, record, (int[]){fd, -1, -1});
+    struct unwind_table_reading reading;
+    if (unwind_tables_prepare(&tables, record, (int[]){fd, -1, -1}, &reading))
+        unwind_tables_read(&tables, &reading);
     for (; !is_slow && tables.n_pending > 0; usleep(10000))
         unwind_tables_collect(&tables);
 }
