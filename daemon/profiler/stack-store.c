@@ -6,6 +6,10 @@
 #include "profiler/batch/item-index.h"
 #include "profiler/request-filter.h"
 
+enum {
+    CACHED_CALLERS = 1024,
+};
+
 /* One frame of a retained stack, interned. Only intern_frame() and export_frame() know its content,
  * and a stack holds just pointers to these. */
 struct retained_frame {
@@ -68,8 +72,11 @@ static size_t count_parts(size_t stack_size) {
 
 static void release_parts(struct stack_store *store, const struct retained_stack *stack,
                           size_t size) {
-    for (size_t i = 0; i < count_parts(size); i++)
+    for (size_t i = 0; i < count_parts(size); i++) {
+        if (stack->parts[i]->n_references == 1)
+            free(TAKE(store->callers));
         intern_release(&store->frames, stack->parts[i]);
+    }
 }
 
 static void release_stack(struct stack_store *store, struct interned *stack) {
@@ -167,6 +174,19 @@ static struct interned *intern_frame(struct stack_store *store, const struct sym
     return intern_acquire(&store->frames, text->data, text->length);
 }
 
+static struct interned *intern_caller(struct stack_store *store,
+                                      const struct symbolized_frame *name) {
+    if (!store->callers)
+        store->callers = xcalloc(CACHED_CALLERS, sizeof(*store->callers));
+    struct interned_caller *known = &store->callers[name->id % CACHED_CALLERS];
+    if (name->id && known->id == name->id && known->code_file == name->code.file)
+        known->frame->n_references++;
+    else
+        *known =
+            (struct interned_caller){name->id, name->code.file, intern_frame(store, name, false)};
+    return known->frame;
+}
+
 static struct interned *intern_stack(struct stack_store *store, const struct record_stack *record,
                                      const struct symbolized_frame *frames, size_t n_frames,
                                      enum profiling_cut cut, const char *cgroup) {
@@ -179,7 +199,8 @@ static struct interned *intern_stack(struct stack_store *store, const struct rec
     memcpy(stack->comm, record->comm, strnlen(record->comm, sizeof(stack->comm) - 1));
     stack->parts[0] = intern_acquire(&store->frames, cgroup, strlen(cgroup) + 1);
     for (size_t i = 0; i < n_frames; i++)
-        stack->parts[1 + i] = intern_frame(store, &frames[i], i == 0 && !record->is_span);
+        stack->parts[1 + i] = i == 0 && !record->is_span ? intern_frame(store, frames, true)
+                                                         : intern_caller(store, &frames[i]);
     struct interned *item = intern_acquire(&store->stacks, stack, size);
     if (item->n_references > 1)
         release_parts(store, stack, size);

@@ -10,12 +10,19 @@
 #include "profiler/retained-pods.h"
 #include "profiler/symbolizer.h"
 
+/* What a symbolized_frame with this id and `code.file` was last interned as. */
+struct interned_caller {
+    uint64_t id, code_file;
+    struct interned *frame; /* it holds no reference */
+};
+
 /* Start from `{.profile = ...}`. */
 struct stack_store {
     struct record_profile profile;
     struct intern_pool frames, stacks;
     struct retained_pods pods;
     struct buffer scratch;
+    struct interned_caller *callers; /* a cache by id, or NULL. It goes when any frame is freed. */
 
     /* The windows from `first` on, without a gap. Those before `until` are complete. */
     struct buffer windows;

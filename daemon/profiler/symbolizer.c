@@ -56,10 +56,15 @@ void symbolizer_deinit(struct symbolizer *symbolizer) {
     demangler_child_deinit(&symbolizer->demangler);
 }
 
+static void forget_recent_frames(struct symbolizer *symbolizer) {
+    memset(symbolizer->recent, 0, sizeof(symbolizer->recent));
+}
+
 void symbolizer_remove_file(struct symbolizer *symbolizer, uint64_t id) {
     struct symbolizer_file *file = idmap_remove(&symbolizer->files, id);
     if (!file)
         return;
+    forget_recent_frames(symbolizer);
     symbolizer->bytes -= symtab_bytes(&file->symbols);
     symbolizer->perf_map_bytes -= file->perf_map.bytes;
     symbolizer->demangled_bytes -= file->demangled_bytes;
@@ -78,6 +83,7 @@ static bool forget_demangled(void *context, uint64_t id, void *value) {
 void symbolizer_trim(struct symbolizer *symbolizer) {
     if (symbolizer->demangled_bytes <= MAX_DEMANGLED_BYTES)
         return;
+    forget_recent_frames(symbolizer);
     idmap_sift(&symbolizer->files, forget_demangled, NULL);
     symbolizer->demangled_bytes = 0;
 }
@@ -159,6 +165,7 @@ void symbolizer_add_file(struct symbolizer *symbolizer, const struct record_file
 
 void symbolizer_update_ksymbol(struct symbolizer *symbolizer,
                                const struct record_kernel_code *record) {
+    forget_recent_frames(symbolizer);
     const struct symbolizer_file *kernel = idmap_get(&symbolizer->files, PROFILING_KERNEL_FILE);
     struct symtab_entry *listed = kernel ? symtab_find(&kernel->symbols, record->address) : NULL;
     if (listed && listed->start == record->address)
@@ -244,8 +251,7 @@ const struct unwind_rule *symbolizer_find_jit_rule(const struct symbolizer *symb
     return name ? python_trampoline_rule(name, size, offset) : NULL;
 }
 
-struct symbolized_frame symbolizer_resolve(struct symbolizer *symbolizer,
-                                           struct record_frame frame) {
+static struct symbolized_frame look_up(struct symbolizer *symbolizer, struct record_frame frame) {
     if (frame.file == PROFILING_GUEST_KERNEL_FILE || frame.file == PROFILING_GUEST_USER_FILE)
         return (struct symbolized_frame){frame.file == PROFILING_GUEST_USER_FILE ? "[guest.user]"
                                                                                  : "[guest.kernel]",
@@ -268,4 +274,19 @@ struct symbolized_frame symbolizer_resolve(struct symbolizer *symbolizer,
         file->path, .build_id = file->identity.build_id,
         .position = elf_identity_locate(&file->identity, frame.offset),
         .code.function = {symbol ? (uint32_t)symbol->start : 0, symbol ? symbol->size : 0}};
+}
+
+struct symbolized_frame symbolizer_resolve(struct symbolizer *symbolizer,
+                                           struct record_frame frame) {
+    struct cached_frame *cached =
+        &symbolizer->recent[record_frame_hash(frame) % ARRAY_SIZE(symbolizer->recent)];
+    if (cached->names.id && record_frames_equal(cached->frame, frame))
+        return cached->names;
+    /* A perf map's names change while it stays. */
+    const struct symbolizer_file *file = idmap_get(&symbolizer->files, frame.file);
+    if (!file || file->is_perf_map)
+        return look_up(symbolizer, frame);
+    *cached = (struct cached_frame){frame, look_up(symbolizer, frame)};
+    cached->names.id = ++symbolizer->last_frame_id;
+    return cached->names;
 }

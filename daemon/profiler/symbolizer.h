@@ -11,17 +11,6 @@
 #include "profiler/reader-child.h"
 #include "unwind/rule.h"
 
-struct symbolizer {
-    struct idmap files;
-    struct ksymbol **ksymbols; /* code that the kernel generated after kallsyms was read */
-    size_t n_ksymbols;
-    size_t bytes;
-    size_t perf_map_bytes;
-    size_t demangled_bytes;
-    struct demangler_child demangler;
-    bool has_warned_of_limit;
-};
-
 /* The strings are valid until the symbolizer next changes. Each may be NULL. */
 struct symbolized_frame {
     const char *function;
@@ -35,6 +24,34 @@ struct symbolized_frame {
     bool is_kernel;
     bool is_guest;           /* it stands for all the code of a KVM guest's kernel or user space */
     struct code_origin code; /* its `file` is left to the caller */
+    uint64_t id;             /* frames with the same id are equal, unless that is 0 */
+};
+
+static inline uint64_t record_frame_hash(struct record_frame frame) {
+    return frame.file ^ frame.offset;
+}
+
+static inline bool record_frames_equal(struct record_frame a, struct record_frame b) {
+    return a.file == b.file && a.offset == b.offset;
+}
+
+struct cached_frame {
+    struct record_frame frame;
+    struct symbolized_frame names; /* its id is 0 in a free slot */
+};
+
+struct symbolizer {
+    struct idmap files;
+    struct ksymbol **ksymbols; /* code that the kernel generated after kallsyms was read */
+    size_t n_ksymbols;
+    size_t bytes;
+    size_t perf_map_bytes;
+    size_t demangled_bytes;
+    struct demangler_child demangler;
+    bool has_warned_of_limit;
+    /* Most frames of a stack are return addresses that the last stacks had too. */
+    struct cached_frame recent[512];
+    uint64_t last_frame_id;
 };
 
 /* For a frame in JIT code, the file id of its perf map. */

@@ -162,8 +162,8 @@ static const struct unwind_rule *find_rule(const void *context, struct record_fr
         return symbolizer_find_jit_rule(sources->symbolizer, frame);
     struct unwind_tables *tables = sources->tables;
     struct cached_unwind_rule *cached =
-        &tables->recent[(frame.file ^ frame.offset) % ARRAY_SIZE(tables->recent)];
-    if (cached->rule && cached->frame.file == frame.file && cached->frame.offset == frame.offset)
+        &tables->recent[record_frame_hash(frame) % ARRAY_SIZE(tables->recent)];
+    if (cached->rule && record_frames_equal(cached->frame, frame))
         return cached->rule;
     const struct shared_unwind_table *shared = idmap_get(&tables->by_file, frame.file);
     *cached = (struct cached_unwind_rule){

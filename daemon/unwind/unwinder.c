@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "common/sorted.h"
+#include "common/memory.h"
 
 /* A frame pointer points to the caller's frame pointer, which is followed by the return address. */
 enum {
@@ -23,6 +23,7 @@ struct registers {
 
 struct unwinder {
     const struct record_user_stack *record;
+    const struct unwound_stack *stack;
     uint64_t stack_start; /* the address of the copy */
     struct registers registers;
     bool is_interrupted; /* the pc is where a sample or a signal arrived, and no return address */
@@ -60,8 +61,11 @@ static bool read_word(const struct unwinder *unwinder, uint64_t address, uint64_
     const struct record_user_stack *record = unwinder->record;
     const uint16_t *indexes = record_user_stack_indexes(record);
     uint64_t offset = address - unwinder->stack_start, wanted = offset / WORD_BYTES;
-    size_t at = SORTED_COUNT_WHILE(index, indexes, record->n_words, *index < wanted);
-    if (offset % WORD_BYTES != 0 || at == record->n_words || indexes[at] != wanted)
+    if (offset % WORD_BYTES != 0 || wanted >= ARRAY_SIZE(unwinder->stack->places))
+        return false;
+    /* The place of a word that the record lacks is left over from another stack. */
+    size_t at = unwinder->stack->places[wanted];
+    if (at >= record->n_words || indexes[at] != wanted)
         return false;
     *word = record_user_stack_words(record)[at];
     return true;
@@ -269,12 +273,15 @@ static const struct record_region *add_frame(const struct record_user_stack *rec
 void unwind_stack(const struct record_user_stack *record, unwind_rule_finder *find_rule,
                   const void *context, struct unwound_stack *stack) {
     static const struct unwind_rule of_jit = {UNWIND_FRAME_POINTER};
-    struct unwinder unwinder = {record, .registers = sampled_registers(record),
+    struct unwinder unwinder = {record, stack, .registers = sampled_registers(record),
                                 .is_interrupted = true};
     unwinder.stack_start = unwinder.registers.values[REGISTER_SP];
     stack->count = 0;
     stack->end = UNWIND_CUT;
     stack->cause = PROFILING_CUT_OTHER;
+    const uint16_t *indexes = record_user_stack_indexes(record);
+    for (uint32_t i = 0; i < record->n_words && indexes[i] < ARRAY_SIZE(stack->places); i++)
+        stack->places[indexes[i]] = (uint16_t)i;
 
     while (stack->count < PROFILING_MAX_FRAMES) {
         /* A return address can lie past the end of the calling function, so 1 is subtracted. */

@@ -17,6 +17,9 @@ struct unwound_stack {
     size_t count;
     enum unwind_end end;
     enum profiling_cut cause; /* with UNWIND_CUT */
+    /* Scratch memory: for each word of the copy that the record has, its place among the record's.
+     */
+    uint16_t places[PROFILING_MAX_STACK_BYTES / sizeof(uint64_t)];
 };
 
 /* Returns NULL if nothing is known of the code. JIT code is then taken to keep frame pointers. */

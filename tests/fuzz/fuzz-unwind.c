@@ -44,7 +44,7 @@ static void unwind_some_stacks(const struct unwind_table *table, uint64_t random
         ARRAY_FOREACH (word, (uint64_t *)(record->regions + 1), N_CALLCHAIN + N_WORDS)
             *word = some_address(table, random = hash_bytes(random, &i, sizeof(i)));
 
-        struct unwound_stack stack;
+        struct unwound_stack stack = {0};
         unwind_stack(record, find_rule, table, &stack);
         REQUIRE(stack.count > 0 && stack.count <= PROFILING_MAX_FRAMES);
         ARRAY_FOREACH (frame, stack.frames + 1, stack.count - 1)

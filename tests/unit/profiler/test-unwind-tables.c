@@ -157,7 +157,7 @@ static enum found_caller find_caller(uint32_t id) {
     record->regions[0] = (struct record_region){1, CODE_OFFSET + 1, {id, 1}};
     memcpy(record->regions + 1, (uint64_t[]){0, BY_TABLE + 1, 0, BY_FRAME_POINTER + 1}, 32);
     memcpy((void *)record_user_stack_indexes(record), (uint16_t[]){0, 1, 2, 3}, 8);
-    struct unwound_stack stack;
+    struct unwound_stack stack = {0};
     unwind_tables_unwind(&tables, &(struct symbolizer){0}, record, &stack);
     return stack.count > 1 ? (enum found_caller)stack.frames[1].offset : NO_CALLER;
 }
@@ -194,6 +194,13 @@ Test(unwind_tables, tables_past_the_whole_budget_are_left_out_unless_they_are_sh
     unwind_tables_remove_file(&tables, 6);
     add_file(5, LARGE_ROWS - 5, false, false);
     cr_expect_eq(find_caller(5), BY_TABLE);
+}
+
+Test(unwind_tables, the_rules_of_a_file_go_with_it) {
+    add_file(1, 1000, false, false);
+    cr_expect_eq(find_caller(1), BY_TABLE);
+    unwind_tables_remove_file(&tables, 1);
+    cr_expect_eq(find_caller(1), NO_CALLER);
 }
 
 /* Its prologues may be those of other functions than the sampled one. */
