@@ -1,3 +1,4 @@
 subdir('file')
+subdir('ticks')
 sources += files('block-kinds.c')
 subdir('stacks')

@@ -14,6 +14,7 @@ struct tick_reader;
 struct recorded_tick {
     const struct snapshot *snapshot; /* valid until the next tick is read */
     int64_t run;
+    uint64_t length_ns; /* since the tick before; the interval if that one was lost */
     bool is_new_layout; /* indexes and strings of the snapshot before mean nothing in this one */
     bool follows_gap;   /* ticks before it were lost, or it is the first of its run */
 };
@@ -23,6 +24,8 @@ struct tick_reader *tick_reader_new(struct recording *recording, struct time_ran
 void tick_reader_free(struct tick_reader *reader);
 DEFINE_CLEANUP(struct tick_reader, tick_reader_free)
 
+/* From now on, reads only the ticks of this run, from its first. */
+void tick_reader_select_run(struct tick_reader *reader, int64_t run);
 /* Returns false after the last. */
 bool tick_reader_next(struct tick_reader *reader, struct recorded_tick *tick);
 
