@@ -14,6 +14,13 @@
 void expose_text(const struct snapshot *snapshot, const bool *selected, struct buffer *out);
 /* OpenMetrics 1.0. */
 void expose_openmetrics(const struct snapshot *snapshot, const bool *selected, struct buffer *out);
+/* The comments before a family's samples. With a suffix, such as "_sum" or "", they are those of
+ * a family of type "unknown" that has only the samples with that suffix. */
+void expose_openmetrics_comments(const struct snapshot *snapshot,
+                                 const struct snapshot_family *family, const char *unknown_suffix,
+                                 struct buffer *out);
+/* Appends `{a="1",b="2"`, without the closing brace, or nothing for a series without labels. */
+void expose_text_labels(const struct snapshot *snapshot, size_t series, struct buffer *out);
 /* Prometheus's protobuf, the one format that has native histograms. */
 void expose_protobuf(const struct snapshot *snapshot, const bool *selected, struct buffer *out);
 void expose_json(const struct snapshot *snapshot, const bool *selected, struct buffer *out);

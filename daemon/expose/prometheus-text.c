@@ -97,14 +97,23 @@ static const char *suffix_of(enum histogram_part part) {
 }
 
 /* A family of type "unknown" has the name of its samples. */
-static void describe_as_unknown(const struct snapshot *snapshot,
-                                const struct snapshot_family *family, enum histogram_part parts,
-                                struct buffer *out) {
-    AUTO_FREE char *name =
-        xasprintf("%s%s", snapshot_text(snapshot, family->name), suffix_of(parts));
+void expose_openmetrics_comments(const struct snapshot *snapshot,
+                                 const struct snapshot_family *family, const char *unknown_suffix,
+                                 struct buffer *out) {
+    if (!unknown_suffix) {
+        describe_for_openmetrics(snapshot, family, ALL_PARTS, out);
+        return;
+    }
+    AUTO_FREE char *name = xasprintf("%s%s", snapshot_text(snapshot, family->name), unknown_suffix);
     add_comment(out, "# HELP ", name, strlen(name), snapshot_text(snapshot, family->help),
                 ESCAPE_LINES_AND_QUOTES);
     add_comment(out, "# TYPE ", name, strlen(name), "unknown", ESCAPE_NOTHING);
+}
+
+static void describe_as_unknown(const struct snapshot *snapshot,
+                                const struct snapshot_family *family, enum histogram_part parts,
+                                struct buffer *out) {
+    expose_openmetrics_comments(snapshot, family, suffix_of(parts), out);
 }
 
 /* The state while one family is printed. */
@@ -131,6 +140,13 @@ static void add_label(const struct family_printer *printer, const struct snapsho
     end = copy_string(end, snapshot_text(snapshot, label->value), ESCAPE_LINES_AND_QUOTES);
     *end++ = '"';
     printer->out->length = (size_t)(end - printer->out->data);
+}
+
+void expose_text_labels(const struct snapshot *snapshot, size_t series, struct buffer *out) {
+    const struct snapshot_series *row = &snapshot->series[series];
+    for (size_t i = 0; i < row->n_labels; i++)
+        add_label(&(struct family_printer){.snapshot = snapshot, .out = out},
+                  &snapshot->labels[row->first_label + i], i == 0);
 }
 
 static void add_stem(struct family_printer *printer, const char *suffix,

@@ -1,4 +1,5 @@
 sources += files(
-  'catalog.c', 'column.c', 'defined-snapshot.c', 'definitions.c', 'fields.c', 'reader.c',
-  'rewrite.c', 'writer.c',
+  'catalog.c', 'column.c', 'defined-snapshot.c', 'definitions.c', 'export-csv.c',
+  'export-openmetrics.c', 'export-samples.c', 'fields.c', 'reader.c', 'rewrite.c', 'spool.c',
+  'writer.c',
 )
