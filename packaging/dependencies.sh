@@ -26,6 +26,8 @@ build   command:curl-config              libcurl4-openssl-dev           libcurl-
 build   header:libiberty/demangle.h      libiberty-dev                  binutils-devel            binutils
 build   library:liblzma                  liblzma-dev                    xz-devel                  xz
 build   library:capstone                 libcapstone-dev                capstone-devel            capstone
+build   library:sqlite3                  libsqlite3-dev                 sqlite-devel              sqlite
+build   library:libzstd                  libzstd-dev                    libzstd-devel             zstd
 build   command:clang                    clang                          clang                     clang
 
 page    file:/usr/share/javascript/dygraphs libjs-dygraphs              -                         -

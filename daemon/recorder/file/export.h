@@ -16,6 +16,7 @@ struct recording_export {
 /* Replaces the contents of a regular file or memfd, which is open for reading and writing. */
 int recording_export_to_fd(struct recording *recording, const struct recording_export *request,
                            int fd, struct error *error);
-/* The file gets its name, in place of any that has it, only once all of it is on the disk. */
+/* The file gets its name, in place of any that has it, only once all of it is on the disk.
+ * Until then it is ".NAME.part". The name has no slash. */
 int recording_export_to_name(struct recording *recording, const struct recording_export *request,
                              int folder_fd, const char *name, struct error *error);

@@ -36,6 +36,7 @@ struct recording_mark {
     uint64_t time_ns;
     char *kind;
     json_t *details; /* an object */
+    int64_t id;      /* ascends in the order of writing */
 };
 
 struct recording_block {
@@ -67,7 +68,11 @@ struct recording_location {
     const char *name;
 };
 
-/* Opens it read-only. All reads see one state of it, however the recorder goes on. */
+/* Fails, and says what to install, if SQLite or zstd is missing. */
+int recording_load_libraries(struct error *error);
+
+/* Opens it read-only. All reads see one state of it, however the recorder goes on. The fds stay the
+ * caller's. The error does not name the file. */
 int recording_open(const struct recording_location *location, struct recording **recording,
                    struct error *error);
 void recording_close(struct recording *recording);

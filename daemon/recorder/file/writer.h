@@ -1,8 +1,11 @@
 /* Writes the rolling recording. Changes become durable together, at recording_writer_commit(). If
- * any of them fails, the commit fails and undoes them all, so callers check only the commit. */
+ * any of them fails, the commit fails and undoes them all, so callers check only the commit.
+ * Runs and marks are not lost then: they wait for the first commit that succeeds. */
 #pragma once
 
 #include "recorder/file/recording.h"
+
+#define RECORDING_DAMAGED_FILE_NAME "damaged.pmud"
 
 struct recording_writer;
 
@@ -11,7 +14,8 @@ struct recording_limits {
     uint64_t max_age_ns;
 };
 
-/* Opens or creates RECORDING_FILE_NAME. The folder's fd stays the caller's. */
+/* Opens or creates RECORDING_FILE_NAME. The folder's fd stays the caller's. A damaged file
+ * becomes RECORDING_DAMAGED_FILE_NAME, and one of a newer version is refused. */
 int recording_writer_open(int folder_fd, struct recording_writer **writer, struct error *error);
 /* Commits, and leaves one file that can be copied and opened read-only. */
 void recording_writer_close(struct recording_writer *writer);
@@ -28,7 +32,8 @@ int64_t recording_writer_add(struct recording_writer *writer, const struct recor
                              const struct buffer *bytes);
 /* For blocks that a larger one replaces in the same commit. */
 void recording_writer_remove(struct recording_writer *writer, int64_t id);
-/* Reads what has been written, committed or not. It stays the writer's. */
+/* Reads what has been written, committed or not. It stays the writer's. The runs and marks that
+ * it returns last until the next commit. */
 struct recording *recording_writer_reader(struct recording_writer *writer);
 
 /* Also drops the oldest blocks and marks that exceed the limits. */

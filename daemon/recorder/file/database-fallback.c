@@ -1,0 +1,33 @@
+/* Takes the place of database.c in a build without SQLite. */
+#include "recorder/file/database.h"
+
+static int refuse(struct error *error) {
+    return error_set(error, -ENOTSUP,
+                     "this pmud was built without SQLite; install its headers (libsqlite3-dev or "
+                     "sqlite-devel) and build pmud again");
+}
+
+int database_open(enum database_mode mode, int fd, const char *name, struct database **database,
+                  struct error *error) {
+    (void)mode, (void)fd, (void)name, (void)database;
+    return refuse(error);
+}
+
+int database_load_library(struct error *error) {
+    return refuse(error);
+}
+
+void database_close(struct database *database) {
+    (void)database;
+}
+
+int database_run(struct database *database, const struct sql_statement *statement,
+                 struct error *error) {
+    (void)database, (void)statement;
+    return refuse(error);
+}
+
+uint64_t database_log_frames(const struct database *database) {
+    (void)database;
+    return 0;
+}
