@@ -91,6 +91,7 @@ struct engine *engine_new(const struct engine_options *options) {
         .kernel = options->kernel,
         .fd_budget = fd_budget_new(options->kernel),
         .is_trial = options->is_trial,
+        .profiled = options->profiled,
         .cgroup_index = cgroup_index_new(options->kernel, !options->is_trial),
         .poll_cgroups = poll_cgroups,
         .engine = engine,

@@ -12,8 +12,9 @@ struct engine;
 
 struct engine_options {
     const struct kernel *kernel;
-    const char *cpuid; /* NULL for this host's */
-    bool is_trial;     /* as in source.h */
+    const char *cpuid;        /* NULL for this host's */
+    bool is_trial;            /* as in source.h */
+    struct pid_list profiled; /* likewise; it stays the caller's */
 };
 
 struct engine *engine_new(const struct engine_options *options);

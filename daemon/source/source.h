@@ -11,11 +11,18 @@
 #include "source/fd-budget.h"
 #include "source/section-handles.h"
 
+struct pid_list {
+    pid_t *items;
+    size_t count;
+};
+
 struct source_context {
     const struct kernel *kernel;
     struct fd_budget *fd_budget;
     /* For `pmud check`: open just enough to learn what would fail, and only add up the rest. */
     bool is_trial;
+    /* Unless it is empty, profiles keep only these processes and those that they start. */
+    struct pid_list profiled;
     /* Whether the hardware counters are left to other programs. It changes only before `begin`. */
     bool is_lending;
     /* For a backend with `follow_cgroup`. Only the loop may poll, which makes those calls. */

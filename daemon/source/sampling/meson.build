@@ -24,3 +24,4 @@ else
   sources += files('offcpu-fallback.c')
 endif
 sources += files('address-map.c')
+sources += files('process-tree.c')

@@ -411,6 +411,7 @@ static void *run(void *userdata) {
     }
 
     stack_builder_deinit(&reader->builder);
+    process_tree_deinit(&reader->builder.profiled);
     struct buffer *buffers[] = {&reader->queue,          &reader->offcpu.samples,
                                 &reader->offcpu.threads, &reader->offcpu.parts,
                                 &reader->tails,          &reader->pollfds};
@@ -437,6 +438,7 @@ int ring_reader_new(struct source_context *context, struct ring_reader **result)
     reader->profiler.stop_fd = eventfd(0, EFD_CLOEXEC);
     reader->profiler.fd = -1;
     stack_builder_init(&reader->builder, reader->kernel, &reader->profiler);
+    process_tree_init(&reader->builder.profiled, context->profiled);
 
     int code = reader->wake_fd < 0 || reader->profiler.stop_fd < 0
                    ? EMFILE

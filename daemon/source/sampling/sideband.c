@@ -54,6 +54,8 @@ static void apply(struct stack_builder *builder, const struct perf_event_header 
     case PERF_RECORD_FORK:
         task_table_fork(&builder->tasks, fork->pid, fork->tid, fork->parent_pid, fork->parent_tid,
                         time_ns);
+        if (fork->pid == fork->tid)
+            process_tree_fork(&builder->profiled, fork->pid, fork->parent_pid);
         break;
     case PERF_RECORD_EXIT:
         task_table_exit(&builder->tasks, fork->tid, time_ns);
@@ -77,6 +79,7 @@ static void apply(struct stack_builder *builder, const struct perf_event_header 
         break;
     case PERF_RECORD_LOST:
         builder->needs_proc_scan = true;
+        process_tree_recover(&builder->profiled, builder->tasks.kernel);
         break;
     default:
         break;

@@ -113,9 +113,10 @@ static bool is_in_container(const struct session_profile *profile, const char *p
 
 /* This is checked before the frames are added, so that no file is opened for an unwanted stack. One
  * whose cgroup did not fit in the table may be wanted, so it counts as lost. */
-static bool is_in_wanted_cgroup(struct stack_builder *builder,
-                                const struct session_profile *profile,
-                                const struct pending_stack *stack) {
+static bool is_wanted(struct stack_builder *builder, const struct session_profile *profile,
+                      const struct pending_stack *stack) {
+    if (!process_tree_has(&builder->profiled, stack->head.pid))
+        return false;
     if (profile->cgroups.count == 0 && !profile->has_containers)
         return true;
     const char *path = cgroup_paths_find(&builder->cgroup_paths, builder->cgroup_root,
@@ -220,7 +221,7 @@ static void add_sample(struct stack_builder *builder, const struct session_profi
     struct user_stack copy = {0};
     word = format.sample_type & PERF_SAMPLE_STACK_USER ? user_stack_parse(&copy, end) : end;
     stack.cgroup = format.sample_type & PERF_SAMPLE_CGROUP ? *word : 0;
-    if ((profile->skips_idle && ids[1] == 0) || !is_in_wanted_cgroup(builder, profile, &stack))
+    if ((profile->skips_idle && ids[1] == 0) || !is_wanted(builder, profile, &stack))
         return;
     memcpy(stack.head.comm, task_table_comm(&builder->tasks, ids[0], ids[1], stack.head.time_ns),
            sizeof(stack.head.comm));
@@ -286,7 +287,7 @@ void stack_builder_add_offcpu_part(struct stack_builder *builder,
     stack.head.count = part->count;
     stack.head.weight = part->blocked_ns;
     stack.head.tid = part->tid;
-    if (!is_in_wanted_cgroup(builder, profile, &stack))
+    if (!is_wanted(builder, profile, &stack))
         return;
 
     uint64_t addresses[OFFCPU_USER_FRAMES];
@@ -314,7 +315,7 @@ void stack_builder_add_offcpu(struct stack_builder *builder, const struct sessio
     struct pending_stack stack;
     uint64_t addresses[OFFCPU_USER_FRAMES];
     begin_offcpu_stack(&stack, sample);
-    if (sample->count == 0 || !is_in_wanted_cgroup(builder, profile, &stack))
+    if (sample->count == 0 || !is_wanted(builder, profile, &stack))
         return;
     stack.head.is_cut |= sample->n_user == OFFCPU_USER_FRAMES;
     add_user_frames(builder, &stack, read_user_chain(sample, addresses));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "source/sampling/cgroup-paths.h"
+#include "source/sampling/process-tree.h"
 #include "source/sampling/sampled-pods.h"
 #include "source/sampling/session.h"
 #include "source/sampling/user-stack.h"
@@ -13,6 +14,7 @@ struct stack_builder {
     struct symbol_files files;
     struct cgroup_paths cgroup_paths;
     struct sampled_pods pods;
+    struct process_tree profiled; /* the caller makes and frees it */
     /* The caller sets these two before each batch of records. */
     const char *cgroup_root;
     uint64_t now_ns;
