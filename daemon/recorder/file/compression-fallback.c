@@ -5,8 +5,8 @@
 
 int compression_load_library(struct error *error) {
     return error_set(error, -ENOTSUP,
-                     "this pmud was built without zstd; install its headers (libzstd-dev or "
-                     "libzstd-devel) and build pmud again");
+                     "recordings need zstd, and this pmud was built without it; install its "
+                     "headers, and build with -Dzstd=enabled");
 }
 
 void compression_deinit(struct compression *compression) {

@@ -3,8 +3,8 @@
 
 static int refuse(struct error *error) {
     return error_set(error, -ENOTSUP,
-                     "this pmud was built without SQLite; install its headers (libsqlite3-dev or "
-                     "sqlite-devel) and build pmud again");
+                     "recordings need SQLite, and this pmud was built without it; install its "
+                     "headers, and build with -Dsqlite=enabled");
 }
 
 int database_open(enum database_mode mode, int fd, const char *name, struct database **database,
