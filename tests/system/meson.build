@@ -18,6 +18,7 @@ executable('call-tree', 'call-tree.c', dependencies: [dependency('threads'), cc.
 executable('inlined', 'inlined.c')
 print_lines = executable('print-lines', 'print-lines.c', dependencies: core)
 executable('waits', 'waits.c', dependencies: dependency('threads'))
+write_recording = executable('write-recording', 'write-recording.c', dependencies: core)
 subdir('probed')
 
 system_environment = {'PMUD_BUILD_DIR': meson.project_build_root()}
