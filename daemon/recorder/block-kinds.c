@@ -1,8 +1,10 @@
 #include "recorder/block-kinds.h"
 
 #include "common/text.h"
+#include "recorder/ticks/writer.h"
 
 const struct block_kind *const block_kinds[] = {
+    &ticks_block_kind,
     NULL,
 };
 
