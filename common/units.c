@@ -13,6 +13,7 @@ static const struct {
     uint64_t ns;
     const char *names[5];
 } time_units[] = {
+    {NS_PER_DAY, {"d", "day", "days"}},
     {3600 * NS_PER_SECOND, {"h", "hr", "hrs", "hour", "hours"}},
     {60 * NS_PER_SECOND, {"m", "min", "mins", "minute", "minutes"}},
     {NS_PER_SECOND, {"s", "sec", "secs", "second", "seconds"}},
@@ -37,7 +38,7 @@ int parse_unsigned(const char *text, uint64_t *number) {
 
 static uint64_t time_unit_ns(const char *name, size_t length) {
     for (size_t i = 0; i < ARRAY_SIZE(time_units); i++)
-        for (size_t j = 0; j < ARRAY_SIZE(time_units[i].names); j++)
+        for (size_t j = 0; j < ARRAY_SIZE(time_units[i].names) && time_units[i].names[j]; j++)
             if (strlen(time_units[i].names[j]) == length &&
                 strncasecmp(time_units[i].names[j], name, length) == 0)
                 return time_units[i].ns;
@@ -64,7 +65,8 @@ int parse_duration(const char *text, uint64_t *duration_ns, struct error *error)
             return error_set(error, -EINVAL, "\"%s\" has a comma; write a fraction as in 1.5s",
                              text);
         if (unit_ns == 0)
-            return error_set(error, -EINVAL, "\"%s\" needs one of the units ms, s, m or h", text);
+            return error_set(error, -EINVAL, "\"%s\" needs one of the units ms, s, m, h or d",
+                             text);
         total_ns += number * (double)unit_ns;
         cursor += length + strspn(cursor + length, " \t");
     } while (*cursor);
@@ -73,6 +75,18 @@ int parse_duration(const char *text, uint64_t *duration_ns, struct error *error)
         return error_set(error, -ERANGE, "\"%s\" is too long a time", text);
     *duration_ns = (uint64_t)llround(total_ns);
     return 0;
+}
+
+uint64_t parse_size(const char *text) {
+    static const char prefixes[] = "KMGT";
+    size_t n_digits = strspn(text, DIGITS);
+    const char *unit = text + n_digits + strspn(text + n_digits, " ");
+    const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+    if (!prefix || n_digits >= 10 || (unit[1] && strcmp(unit + 1, "iB") != 0))
+        return 0;
+    uint64_t number = strtoull(text, NULL, 10);
+    long shift = 10 * (prefix - prefixes + 1);
+    return number > UINT64_MAX >> shift ? 0 : number << shift;
 }
 
 int parse_switch(const char *text, bool *value, struct error *error) {
@@ -87,7 +101,7 @@ int parse_switch(const char *text, bool *value, struct error *error) {
 }
 
 char *format_duration(uint64_t duration_ns) {
-    size_t i = 0;
+    size_t i = 1; /* Go, and so pprof, has no days */
     while (duration_ns % time_units[i].ns != 0)
         i++;
     return xasprintf("%" PRIu64 "%s", duration_ns / time_units[i].ns, time_units[i].names[0]);

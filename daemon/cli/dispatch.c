@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "process/child-init.h"
 #include "profiler/profiler.h"
+#include "recorder/recorder.h"
 #include "server/server.h"
 
 static const struct child_main {
@@ -18,6 +19,7 @@ static const struct child_main {
 } children[] = {
     {&role_server, server_main},
     {&role_profiler, profiler_main},
+    {&role_recorder, recorder_main},
 };
 
 static int dispatch(int argc, char **argv) {

@@ -8,6 +8,7 @@
 #include "collector/engine.h"
 #include "collector/notify-socket.h"
 #include "collector/profiler-process.h"
+#include "collector/recorder-process.h"
 #include "collector/reload-waiters.h"
 #include "collector/server-process.h"
 #include "collector/signals.h"
@@ -38,6 +39,7 @@ struct collector {
     struct worker *worker;
     struct server_process *server;
     struct profiler_process *profiler;
+    struct recorder_process *recorder;
     struct systemd_notifier notifier;
     struct reload_waiters waiters;
 
@@ -67,17 +69,28 @@ static void tick_soon(struct collector *collector) {
     arm_timer(collector);
 }
 
+static struct usage usage_of_others(const struct collector *collector) {
+    struct usage usage = profiler_process_usage(collector->profiler);
+    struct usage recorder = recorder_process_usage(collector->recorder);
+    for (size_t kind = 0; kind < USAGE_KINDS; kind++)
+        usage.values[kind] += recorder.values[kind];
+    return usage;
+}
+
 static void tick(struct collector *collector) {
     int result = engine_tick(
         collector->engine,
         (struct store_moment){
             .reload_error = collector->reload_failed ? collector->reload_error.message : NULL,
             .past_cpu_seconds = server_process_past_cpu_seconds(collector->server),
-            .others = profiler_process_usage(collector->profiler),
+            .others = usage_of_others(collector),
+            .recorder_metrics = recorder_process_metrics(collector->recorder),
         });
+    int new_snapshot_fd = result > 0 ? store_snapshot_fd(engine_store(collector->engine)) : -1;
+    if (result >= 0)
+        recorder_process_note_tick(collector->recorder, new_snapshot_fd);
     if (result > 0) {
-        server_process_publish(collector->server,
-                               store_snapshot_fd(engine_store(collector->engine)));
+        server_process_publish(collector->server, new_snapshot_fd);
         malloc_trim(0);
     }
     if (result < 0 && !collector->publish_failed)
@@ -122,7 +135,8 @@ static int prepare_reload(struct collector *collector, struct error *error) {
         engine_require_events(engine, error) < 0)
         return -EINVAL;
     const struct config_http *http = &engine_prepared_config(engine)->http;
-    if (http_setup_read(&setup, http, error) < 0)
+    if (http_setup_read(&setup, http, error) < 0 ||
+        recorder_process_stage(collector->recorder, engine_prepared_config(engine), error) < 0)
         return -EINVAL;
     return server_process_stage(collector->server, &setup, http, error);
 }
@@ -146,6 +160,7 @@ static void report_reload(struct collector *collector) {
         engine_log_error(collector->engine, (const char *const[]){"PMUD_RELOAD=failed", NULL},
                          &job->error);
         log_error("the reload failed; going on with the config of before");
+        recorder_process_mark_failed_reload(collector->recorder, job->error.message);
     } else {
         engine_log_summary(collector->engine, "reloaded ");
     }
@@ -192,13 +207,16 @@ static void on_prepared(void *userdata) {
     struct collector *collector = userdata;
     if (collector->job.result < 0) {
         engine_discard(collector->engine);
+        recorder_process_discard(collector->recorder);
         finish_job(collector);
         return;
     }
     if (engine_commit(collector->engine) || collector->job.is_reload)
         tick_soon(collector);
-    if (collector->job.is_reload)
+    if (collector->job.is_reload) {
+        recorder_process_apply(collector->recorder, engine_config(collector->engine));
         server_process_apply(collector->server);
+    }
     if (!profiler_process_update(collector->profiler))
         finish_job(collector);
 }
@@ -234,11 +252,18 @@ static int on_timer(sd_event_source *source, uint64_t time_us, void *userdata) {
     return 0;
 }
 
+/* A recording gets what has been counted since the last tick too. */
+static int stop(struct collector *collector) {
+    if (engine_config(collector->engine)->recorder.is_on)
+        tick(collector);
+    return sd_event_exit(collector->loop, 0);
+}
+
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
     struct collector *collector = userdata;
     (void)source;
     if (info->ssi_signo == SIGTERM || info->ssi_signo == SIGINT)
-        return sd_event_exit(collector->loop, 0);
+        return stop(collector);
 
     bool wants_reply = (int)info->ssi_signo == RELOAD_REQUEST_SIGNAL;
     if (wants_reply)
@@ -293,11 +318,14 @@ static int start(struct collector *collector, struct error *error) {
     collector->server = server_process_new(
         collector->loop,
         &(struct server_process_hooks){on_server_ready, on_server_failed, collector});
+    collector->recorder = recorder_process_new(collector->loop, collector->server);
     result = notifier_start_watchdog(&collector->notifier, collector->loop, collector->server);
     if (result < 0)
         return error_set(error, -EIO, "cannot set up the watchdog: %s", strerror(-result));
     blocking_calls_limit(true);
     result = is_valid ? server_process_stage(collector->server, &setup, &config->http, error) : 0;
+    if (is_valid && result >= 0)
+        result = recorder_process_stage(collector->recorder, config, error);
     blocking_calls_limit(false);
     if (result < 0)
         return -EIO;
@@ -311,10 +339,12 @@ static int start(struct collector *collector, struct error *error) {
     if (result < 0)
         return result;
     engine_commit(collector->engine);
-    collector->profiler = profiler_process_new(collector->loop, collector->engine,
-                                               collector->server, finish_job, collector);
+    collector->profiler =
+        profiler_process_new(collector->loop, collector->engine, collector->server,
+                             collector->recorder, finish_job, collector);
     profiler_process_update(collector->profiler);
     engine_log_summary(collector->engine, "");
+    recorder_process_apply(collector->recorder, engine_config(collector->engine));
     server_process_apply(collector->server);
     worker_wake(collector->worker);
     watch_cgroups(collector);
@@ -335,18 +365,22 @@ static void stop_worker_or_exit(const struct collector *collector) {
 }
 
 /* The server is stopped before the profiler, because the end of the profiler would be news to send
- * to it, and the loop can send nothing any more. The port is freed before the events are closed,
+ * to it, and the loop can send nothing any more. The recorder still needs the profiler for its last
+ * stacks. The port is freed before the events are closed,
  * since closing tracepoints can take many seconds. */
 static void collector_deinit(struct collector *collector) {
     notifier_begin_stop(&collector->notifier);
     if (collector->server)
         server_process_stop(collector->server);
+    if (collector->recorder)
+        recorder_process_stop(collector->recorder);
     profiler_process_free(collector->profiler);
     if (collector->worker)
         stop_worker_or_exit(collector);
     blocking_calls_limit(true);
     server_process_free(collector->server);
     blocking_calls_limit(false);
+    recorder_process_free(collector->recorder);
     sd_event_source_disable_unref(collector->cgroup_watch);
     worker_free(collector->worker);
     if (collector->engine) {

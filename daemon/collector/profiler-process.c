@@ -1,7 +1,6 @@
 #include "collector/profiler-process.h"
 
 #include <signal.h>
-#include <string.h>
 
 #include "common/log.h"
 #include "common/units.h"
@@ -18,6 +17,7 @@ struct profiler_process {
     struct supervisor *supervisor;
     struct engine *engine;
     struct server_process *server;
+    struct recorder_process *recorder;
     void (*stopped)(void *userdata);
     void *userdata;
 };
@@ -25,6 +25,7 @@ struct profiler_process {
 static int on_connect(void *userdata, int *sockets) {
     struct profiler_process *profiler = userdata;
     engine_connect_profiler(profiler->engine, take_fd(&sockets[SOCKET_TO_SAMPLER]));
+    recorder_process_connect_profiler(profiler->recorder, sockets[SOCKET_TO_SERVER]);
     server_process_connect_profiler(profiler->server, take_fd(&sockets[SOCKET_TO_SERVER]));
     return 0;
 }
@@ -32,13 +33,12 @@ static int on_connect(void *userdata, int *sockets) {
 static void on_disconnect(void *userdata) {
     struct profiler_process *profiler = userdata;
     engine_connect_profiler(profiler->engine, -1);
+    recorder_process_connect_profiler(profiler->recorder, -1);
     server_process_connect_profiler(profiler->server, -1);
 }
 
 static void on_failure(void *userdata, const struct child_failure *failure) {
-    AUTO_FREE char *what = failure->exit_text ? xstrdup(failure->exit_text)
-                                              : xasprintf("could not be started (%s)",
-                                                          strerror(-failure->start_error));
+    AUTO_FREE char *what = child_failure_describe(failure);
     (void)userdata;
     log_warning("the profiler %s, and its stacks are lost; starting it again in %s", what,
                 failure->delay_text);
@@ -64,10 +64,11 @@ static const struct supervisor_spec spec = {
 
 struct profiler_process *profiler_process_new(sd_event *loop, struct engine *engine,
                                               struct server_process *server,
+                                              struct recorder_process *recorder,
                                               void (*stopped)(void *userdata), void *userdata) {
     struct profiler_process *profiler = xcalloc(1, sizeof(*profiler));
-    *profiler = (struct profiler_process){supervisor_new(loop, &spec, profiler), engine, server,
-                                          stopped, userdata};
+    *profiler = (struct profiler_process){
+        supervisor_new(loop, &spec, profiler), engine, server, recorder, stopped, userdata};
     return profiler;
 }
 

@@ -1,10 +1,12 @@
 /* The collector's side of the profiler process. The profiler runs only while the plan has a
- * [profile] section. One of its sockets goes to the sampling source, and one to the server. */
+ * [profile] section. One of its sockets goes to the sampling source, and one to the server and the
+ * recorder. */
 #pragma once
 
 #include <systemd/sd-event.h>
 
 #include "collector/engine.h"
+#include "collector/recorder-process.h"
 #include "collector/server-process.h"
 #include "common/resource-usage.h"
 
@@ -12,6 +14,7 @@ struct profiler_process;
 
 struct profiler_process *profiler_process_new(sd_event *loop, struct engine *engine,
                                               struct server_process *server,
+                                              struct recorder_process *recorder,
                                               void (*stopped)(void *userdata), void *userdata);
 void profiler_process_free(struct profiler_process *profiler);
 /* Starts or stops the profiler as the plan requires. Call it after each commit. Returns true if

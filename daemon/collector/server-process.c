@@ -23,6 +23,7 @@ struct server_process {
     struct http_setup staged;
     int snapshot_fd;
     int profiler_fd;
+    int recording_folder_fd;
 
     /* The connection to the current server. */
     sd_event_source *socket; /* owns its fd; NULL once either side has hung up */
@@ -47,9 +48,10 @@ static int send_message(struct server_process *server, enum server_message_kind 
     struct server_message message = {.kind = kind};
     if (kind == MESSAGE_SNAPSHOT) {
         message.fds[message.n_fds++] = server->snapshot_fd;
-    } else if (kind == MESSAGE_PROFILER) {
-        if (server->profiler_fd >= 0)
-            message.fds[message.n_fds++] = server->profiler_fd;
+    } else if (kind == MESSAGE_PROFILER || kind == MESSAGE_RECORDER) {
+        int fd = kind == MESSAGE_PROFILER ? server->profiler_fd : server->recording_folder_fd;
+        if (fd >= 0)
+            message.fds[message.n_fds++] = fd;
     } else {
         http_setup_fill_message(&server->running, &message);
         message.settings.predecessor_end_ns = server->last_exit_ns;
@@ -167,7 +169,7 @@ struct server_process *server_process_new(sd_event *loop,
     server->loop = sd_event_ref(loop);
     server->hooks = *hooks;
     server->supervisor = supervisor_new(loop, &spec, server);
-    server->snapshot_fd = server->profiler_fd = -1;
+    server->snapshot_fd = server->profiler_fd = server->recording_folder_fd = -1;
     return server;
 }
 
@@ -184,6 +186,7 @@ void server_process_free(struct server_process *server) {
     http_setup_deinit(&server->running);
     closep(&server->snapshot_fd);
     closep(&server->profiler_fd);
+    closep(&server->recording_folder_fd);
     sd_event_unref(server->loop);
     free(server);
 }
@@ -226,6 +229,12 @@ void server_process_connect_profiler(struct server_process *server, int fd) {
     closep(&server->profiler_fd);
     server->profiler_fd = fd;
     queue_message(server, MESSAGE_PROFILER);
+}
+
+void server_process_share_recordings(struct server_process *server, int folder_fd) {
+    closep(&server->recording_folder_fd);
+    server->recording_folder_fd = folder_fd;
+    queue_message(server, MESSAGE_RECORDER);
 }
 
 static int on_monitor(sd_event_source *source, uint64_t due_us, void *userdata) {

@@ -44,6 +44,8 @@ void server_process_apply(struct server_process *server);
 void server_process_publish(struct server_process *server, int snapshot_fd);
 /* Takes over the socket on which the server queries the profiler, or -1 while there is none. */
 void server_process_connect_profiler(struct server_process *server, int fd);
+/* Takes over an fd of the recorder's folder, or -1 while there is none. */
+void server_process_share_recordings(struct server_process *server, int folder_fd);
 
 /* Makes the server send heartbeats, and reads them once a period. Until this is called, neither
  * process wakes up for heartbeats. Use at most a quarter of the watchdog's timeout. */

@@ -2,6 +2,7 @@
 
 #include "config/headings.h"
 #include "config/key-lookup.h"
+#include "config/recorder-keys.h"
 
 static void mark_section(struct loader *loader) {
     if (loader->section.name && loader->section.validity == CONFIG_VALID)
@@ -104,6 +105,7 @@ static void refuse_line(struct loader *loader, const struct ini_statement *state
 
 bool statements_apply(void *context, const struct ini_statement *statement) {
     struct loader *loader = context;
+    recorder_keys_note_statement(loader, statement);
     if (statement->kind)
         heading_apply(loader, statement);
     else if (!statement->key)

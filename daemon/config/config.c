@@ -66,6 +66,8 @@ void config_free(struct config *config) {
     hosts_free(config);
     cpuset_deinit(&config->cpus);
     config_http_deinit(&config->http);
+    free(config->recorder.directory.path);
+    free(config->recorder.config_text);
     strlist_deinit(&config->files);
     strlist_deinit(&config->preset_files);
     diagnostics_deinit(&config->diagnostics);

@@ -146,6 +146,16 @@ struct config_http {
     uint64_t request_timeout_ns;
 };
 
+struct config_recorder {
+    bool is_on; /* else the rest is zeroed */
+    struct location at;
+    struct config_file directory;
+    uint64_t max_bytes;
+    uint64_t max_incidents_bytes; /* a part of those */
+    uint64_t max_age_ns;
+    char *config_text; /* all the user's files, without their comments */
+};
+
 struct config {
     uint64_t interval_ns;
     uint64_t window_ns; /* never less than the interval */
@@ -154,6 +164,7 @@ struct config {
     uint64_t max_cgroups; /* for each section */
     char *event_tables;   /* a folder, or NULL for the installed one */
     struct config_http http;
+    struct config_recorder recorder;
 
     /* The user's, in the order of the files, and then those of the presets. */
     struct config_section *sections;

@@ -4,6 +4,7 @@
 
 #include "config/host-keys.h"
 #include "config/key-lookup.h"
+#include "config/recorder-keys.h"
 
 static void check_keys(struct loader *loader) {
     struct config_section *section = &loader->section;
@@ -138,6 +139,8 @@ void heading_skip(struct loader *loader, const char *text) {
 static int begin_section(struct loader *loader, const struct ini_statement *heading,
                          struct error *error) {
     const struct section_kind *kind = loader->kind;
+    if (kind == &recorder_kind)
+        recorder_keys_begin(loader, heading->at);
     if (!section_kind_takes_name(kind))
         return *heading->name ? error_set(error, -EINVAL, "[%s] takes no name", kind->name) : 0;
 

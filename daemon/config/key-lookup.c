@@ -3,15 +3,17 @@
 #include "config/daemon-keys.h"
 #include "config/host-keys.h"
 #include "config/http-keys.h"
+#include "config/recorder-keys.h"
 
 /* NULL after the last one. */
 static const struct section_kind *kind_at(size_t index) {
-    static const struct section_kind *const own[] = {&daemon_kind, &http_kind, &host_kind};
+    static const struct section_kind *const own[] = {&daemon_kind, &http_kind, &recorder_kind,
+                                                     &host_kind};
     return index < ARRAY_SIZE(own) ? own[index] : section_kinds[index - ARRAY_SIZE(own)];
 }
 
 bool section_kind_takes_name(const struct section_kind *kind) {
-    return kind != &daemon_kind && kind != &http_kind;
+    return kind != &daemon_kind && kind != &http_kind && kind != &recorder_kind;
 }
 
 const struct config_key *key_find(const char *name, const struct section_kind *kind) {

@@ -11,6 +11,7 @@
 #include "config/ini-lines.h"
 #include "config/key-lookup.h"
 #include "config/located-value.h"
+#include "config/recorder-keys.h"
 
 static void read_presets(struct loader *loader) {
     /* The list grows as presets name others. */
@@ -46,6 +47,7 @@ struct config *loader_finish(struct loader *loader) {
     read_presets(loader);
     loader_report(loader, daemon_keys_finish(loader, &error), &error);
     loader_report(loader, http_keys_finish(loader, &error), &error);
+    loader_report(loader, recorder_keys_finish(loader, &error), &error);
     loader_report(loader, require_section(loader, &error), &error);
 
     loader->config->has_unread_sections = loader_is_unread(loader, "presets");

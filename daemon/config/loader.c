@@ -11,6 +11,7 @@ void loader_init(struct loader *loader) {
 void loader_deinit(struct loader *loader) {
     config_free(loader->config);
     map_deinit(&loader->section_indexes);
+    buffer_deinit(&loader->text);
     free(loader->visited);
     free(loader->wanted_presets);
     include_list_deinit(&loader->includes);

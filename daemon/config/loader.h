@@ -9,6 +9,7 @@
 
 #include <sys/types.h>
 
+#include "common/buffer.h"
 #include "common/map.h"
 #include "config/config.h"
 
@@ -33,6 +34,9 @@ struct loader {
     struct map section_indexes; /* by name */
     struct location window_at;
     struct location listens_cleared_at;
+    struct location max_incidents_size_at;
+    struct buffer text;                /* for `config_text` of the recorder */
+    const char *text_file;             /* where its last heading stood */
     struct strlist unread_keys;        /* of [daemon] and [http] */
     struct strlist names_without_when; /* the sections whose `when` is unread */
     bool is_stopped;                   /* by a limit */

@@ -3,3 +3,4 @@ sources += files(
   'http-keys.c', 'include.c', 'ini-lines.c', 'ini-syntax.c', 'ini-value.c', 'key-lookup.c', 'key.c',
   'listen.c', 'load.c', 'loader.c', 'located-value.c', 'presets.c', 'section-keys.c',
 )
+sources += files('recorder-keys.c')

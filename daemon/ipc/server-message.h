@@ -22,6 +22,7 @@ enum {
 enum server_message_kind {
     MESSAGE_SNAPSHOT, /* with its memfd */
     MESSAGE_PROFILER, /* with the socket to the profiler, if there is one */
+    MESSAGE_RECORDER, /* with the recorder's folder, if there is one */
     MESSAGE_SETTINGS, /* with every listening socket, and then the memfd of any secrets */
     MESSAGE_KINDS
 };

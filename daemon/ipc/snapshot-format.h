@@ -1,7 +1,7 @@
 /* A snapshot lies in a memfd that the collector writes and the server can only read:
  *
  *     header | sections | failures | families | series | labels | charts | exact bounds
- *            | strings | slot 0 | slot 1 | history
+ *            | strings | slots | history
  *
  * All before the slots is the layout. Other names or labels take a new memfd, with one exception.
  * A family can end with spare series, whose values are NaN. The collector may fill one in later: it
@@ -10,6 +10,7 @@
  *
  * A slot holds one tick's values. The collector fills the slots in turn, so the last complete one
  * stays whole even if the collector stops halfway, and it never waits for or wakes the server.
+ * There are two slots, or more while there is a recorder, which copies several ticks at a time.
  *
  * A string is an offset into the strings, and is always valid UTF-8. Both processes run the same
  * binary, so the format has no version. */
@@ -154,15 +155,16 @@ enum snapshot_table {
 
 struct snapshot_header {
     uint64_t magic;
-    /* Tick N, counted from 1, lies in slot N % 2. It is whole from when `finished` reaches N until
-     * `started` reaches N + 2. */
+    /* Tick N, counted from 1, lies in slot N % n_slots. It is whole from when `finished` reaches N
+     * until `started` reaches N + n_slots. */
     _Atomic uint64_t started;
     _Atomic uint64_t finished;
     struct {
         uint64_t offset;
         _Atomic uint64_t size; /* the labels and the strings can grow */
     } tables[SNAPSHOT_TABLES];
-    uint64_t slot_offsets[2];
+    uint64_t slots_offset;
+    uint32_t n_slots;
     uint64_t history_offset;
     struct history_shape history_shape;
     uint32_t n_histogram_words;

@@ -39,6 +39,10 @@ static size_t tick_size(const struct snapshot *snapshot) {
     return snapshot_tick_size(snapshot->n_series, snapshot->n_histogram_words);
 }
 
+static size_t slots_size(const struct snapshot *snapshot) {
+    return snapshot->header->n_slots * tick_size(snapshot);
+}
+
 static bool range_fits(uint64_t first, uint64_t count, uint64_t limit) {
     return first <= limit && count <= limit - first;
 }
@@ -69,8 +73,8 @@ static bool locate_tables(struct snapshot *snapshot) {
     snapshot->n_series = count_rows(snapshot, SNAPSHOT_SERIES);
     snapshot->n_histogram_words = header->n_histogram_words;
 
-    return region_fits(snapshot, header->slot_offsets[0], tick_size(snapshot)) &&
-           region_fits(snapshot, header->slot_offsets[1], tick_size(snapshot));
+    return header->n_slots >= 2 && header->n_slots <= snapshot->size / tick_size(snapshot) &&
+           region_fits(snapshot, header->slots_offset, slots_size(snapshot));
 }
 
 static bool check_strings(struct snapshot *snapshot) {
@@ -211,7 +215,7 @@ static bool check_history(struct snapshot *snapshot) {
                 return false;
     }
     uint64_t offset = snapshot->header->history_offset;
-    return range_fits(snapshot->header->slot_offsets[1], tick_size(snapshot), offset) &&
+    return range_fits(snapshot->header->slots_offset, slots_size(snapshot), offset) &&
            region_fits(snapshot, offset, history_size(shape));
 }
 
@@ -252,6 +256,22 @@ static bool check_filled_series(struct snapshot *snapshot) {
     return !snapshot->is_malformed;
 }
 
+/* Returns whether the copy is whole. */
+static bool copy_slot(struct snapshot *snapshot, uint64_t number) {
+    const struct snapshot_header *header = snapshot->header;
+    size_t size = tick_size(snapshot);
+    memcpy(snapshot->tick,
+           at_offset(snapshot, header->slots_offset + number % header->n_slots * size), size);
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load(&header->started) - number < header->n_slots;
+}
+
+bool snapshot_copy_tick(struct snapshot *snapshot, uint64_t number) {
+    bool is_copied = copy_slot(snapshot, number) && check_filled_series(snapshot);
+    snapshot->tick_number = is_copied ? number : 0;
+    return is_copied;
+}
+
 bool snapshot_refresh(struct snapshot *snapshot) {
     const struct snapshot_header *header = snapshot->header;
     if (atomic_load(&header->finished) == snapshot->tick_number)
@@ -259,10 +279,7 @@ bool snapshot_refresh(struct snapshot *snapshot) {
 
     for (unsigned tries = 0; tries < MAX_COPY_TRIES; tries++) {
         uint64_t number = atomic_load(&header->finished);
-        memcpy(snapshot->tick, at_offset(snapshot, header->slot_offsets[number % 2]),
-               tick_size(snapshot));
-        atomic_thread_fence(memory_order_acquire);
-        if (atomic_load(&header->started) - number < 2) {
+        if (copy_slot(snapshot, number)) {
             snapshot->tick_number = check_filled_series(snapshot) ? number : 0;
             return true;
         }

@@ -27,7 +27,7 @@ struct snapshot {
     size_t n_histogram_words;
     size_t n_charts;
 
-    /* A private copy, which only snapshot_refresh() and snapshot_add_usage() change. */
+    /* A private copy, which changes only in the calls below. */
     struct snapshot_tick *tick;
     uint64_t tick_number; /* 0 until a tick has been copied */
 
@@ -42,6 +42,9 @@ DEFINE_CLEANUP(struct snapshot, snapshot_free)
 
 /* Copies the newest tick. Returns whether it differs from the one that was copied before. */
 bool snapshot_refresh(struct snapshot *snapshot);
+/* Copies the tick of this number, which must be finished. Returns false if a later one has taken
+ * its slot. */
+bool snapshot_copy_tick(struct snapshot *snapshot, uint64_t number);
 /* A copy for the caller to free, or NULL if the collector stays in the middle of a tick. */
 struct history *snapshot_copy_history(const struct snapshot *snapshot);
 /* Adds the server's own usage to the process_* values, once after each refresh. */

@@ -2,10 +2,21 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "common/buffer.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "common/units.h"
+
+/* How long a recorder may be held up without losing a tick. */
+#define KEPT_TICKS_NS (15 * NS_PER_SECOND)
+
+enum {
+    MAX_SLOTS_BYTES = 16 << 20,
+    MIN_KEPT_TICKS = 4,
+    EARLY_TICKS = 8, /* room for those that follow a reconcile */
+};
 
 struct snapshot_writer {
     /* Until it is sealed. */
@@ -15,11 +26,12 @@ struct snapshot_writer {
     uint32_t usage_series[USAGE_KINDS];
     uint32_t n_histogram_words;
     struct history_shape history_shape;
+    uint64_t n_wanted_slots; /* 0 without a recorder */
 
     size_t spare_bytes[SNAPSHOT_TABLES]; /* the room that is left after each table */
     int fd;
     struct snapshot_header *header;
-    size_t size;
+    size_t size, tick_size;
 };
 
 struct snapshot_writer *snapshot_writer_new(void) {
@@ -226,6 +238,15 @@ void snapshot_writer_shape_history(struct snapshot_writer *writer,
     writer->history_shape = *shape;
 }
 
+void snapshot_writer_keep_ticks(struct snapshot_writer *writer, uint64_t interval_ns) {
+    writer->n_wanted_slots = KEPT_TICKS_NS / interval_ns + EARLY_TICKS;
+}
+
+static uint32_t count_slots(const struct snapshot_writer *writer) {
+    size_t most = MAX(MAX_SLOTS_BYTES / writer->tick_size, MIN_KEPT_TICKS);
+    return writer->n_wanted_slots ? (uint32_t)MIN(writer->n_wanted_slots, most) : 2;
+}
+
 /* Reserves an aligned region at the end of the file, and returns its offset. */
 static size_t reserve_region(size_t *file_size, size_t size) {
     size_t offset = (*file_size + 7) & ~(size_t)7;
@@ -245,9 +266,9 @@ int snapshot_writer_seal(struct snapshot_writer *writer) {
         header.tables[i].offset =
             reserve_region(&size, writer->tables[i].length + writer->spare_bytes[i]);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(header.slot_offsets); i++)
-        header.slot_offsets[i] =
-            reserve_region(&size, snapshot_tick_size(n_series, writer->n_histogram_words));
+    writer->tick_size = snapshot_tick_size(n_series, writer->n_histogram_words);
+    header.n_slots = count_slots(writer);
+    header.slots_offset = reserve_region(&size, header.n_slots * writer->tick_size);
     header.history_shape = writer->history_shape;
     header.history_offset = reserve_region(&size, history_size(&header.history_shape));
 
@@ -344,7 +365,8 @@ struct snapshot_tick *snapshot_writer_begin(struct snapshot_writer *writer) {
     uint64_t number = atomic_load(&header->finished) + 1;
     atomic_store(&header->started, number);
     atomic_thread_fence(memory_order_release);
-    return (struct snapshot_tick *)((char *)header + header->slot_offsets[number % 2]);
+    return (struct snapshot_tick *)((char *)header + header->slots_offset +
+                                    number % header->n_slots * writer->tick_size);
 }
 
 void snapshot_writer_publish(struct snapshot_writer *writer) {

@@ -61,6 +61,9 @@ void snapshot_writer_describe_chart(struct snapshot_writer *writer,
                                     const struct perf_metric_info *metric);
 void snapshot_writer_shape_history(struct snapshot_writer *writer,
                                    const struct history_shape *shape);
+/* For a recorder: asks for slots for the ticks of some seconds, as far as a limit on bytes allows.
+ */
+void snapshot_writer_keep_ticks(struct snapshot_writer *writer, uint64_t interval_ns);
 
 /* Ends the layout and makes the memfd, which stays the writer's. */
 int snapshot_writer_seal(struct snapshot_writer *writer);

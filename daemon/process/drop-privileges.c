@@ -88,6 +88,10 @@ int privileges_drop_to(uid_t user, struct error *error) {
     return 0;
 }
 
+uid_t privileges_child_user(void) {
+    return is_root() ? NOBODY : geteuid();
+}
+
 void privileges_protect_memory(void) {
     prctl(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL);
 }

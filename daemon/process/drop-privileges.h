@@ -10,5 +10,7 @@
 int privileges_drop(struct error *error);
 /* The same, but root becomes this user, with the group of nobody. */
 int privileges_drop_to(uid_t user, struct error *error);
+/* The user that this process would be after privileges_drop(). */
+uid_t privileges_child_user(void);
 /* Forbids core dumps, and ptrace or /proc/PID/mem by other processes of the same user. */
 void privileges_protect_memory(void);

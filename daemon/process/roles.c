@@ -2,6 +2,7 @@
 
 #include "ipc/profiler-message.h"
 #include "ipc/reader-message.h"
+#include "ipc/recorder-message.h"
 #include "ipc/server-message.h"
 
 /* The server protects its memory only once it is sent keys or passwords. */
@@ -23,5 +24,13 @@ const struct child_role role_profiler = {
     .name = "profiler",
     .argument = PROFILER_ARGUMENT,
     .comm = "pmud-profiler",
+    .protects_memory = true,
+};
+
+/* It holds the recording's folder, and stacks. */
+const struct child_role role_recorder = {
+    .name = "recorder",
+    .argument = RECORDER_ARGUMENT,
+    .comm = "pmud-recorder",
     .protects_memory = true,
 };

@@ -14,3 +14,4 @@ struct child_role {
 extern const struct child_role role_server;
 extern const struct child_role role_reader;
 extern const struct child_role role_profiler;
+extern const struct child_role role_recorder;

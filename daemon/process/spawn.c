@@ -94,10 +94,10 @@ char *child_describe_exit(const siginfo_t *info) {
 }
 
 /* Both waits have a timeout: the child may be in SIGSTOP, and the collector may lack CAP_KILL. */
-uint64_t child_wait_or_kill_us(pid_t pid) {
+uint64_t child_wait_or_kill_us(pid_t pid, uint64_t grace_ns) {
     uint64_t cpu_us = 0;
     kill(pid, SIGCONT);
-    if (!reap_within(pid, CHILD_EXIT_GRACE_NS, &cpu_us) && kill(pid, SIGKILL) == 0)
+    if (!reap_within(pid, grace_ns, &cpu_us) && kill(pid, SIGKILL) == 0)
         reap_within(pid, CHILD_EXIT_GRACE_NS, &cpu_us);
     return cpu_us;
 }

@@ -21,5 +21,5 @@ int child_spawn(const char *argument, const int *fds, size_t n_fds, pid_t *pid);
 uint64_t child_reap_us(pid_t pid);
 /* Such as "exited with status 1" or "was ended by signal 9 (Killed)". */
 NEVER_NULL char *child_describe_exit(const siginfo_t *info);
-/* Gives a child a second to exit, and then kills it. Returns its CPU time. */
-uint64_t child_wait_or_kill_us(pid_t pid);
+/* Gives a child so long to exit, and then kills it. Returns its CPU time. */
+uint64_t child_wait_or_kill_us(pid_t pid, uint64_t grace_ns);

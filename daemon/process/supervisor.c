@@ -67,6 +67,12 @@ static int child_sockets_open(struct child_sockets *sockets, size_t count) {
     return 0;
 }
 
+char *child_failure_describe(const struct child_failure *failure) {
+    return failure->exit_text
+               ? xstrdup(failure->exit_text)
+               : xasprintf("could not be started (%s)", strerror(-failure->start_error));
+}
+
 struct supervisor *supervisor_new(sd_event *loop, const struct supervisor_spec *spec,
                                   void *userdata) {
     struct supervisor *supervisor = xcalloc(1, sizeof(*supervisor));
@@ -107,9 +113,14 @@ static bool ask_to_exit(struct supervisor *supervisor) {
     return true;
 }
 
+static uint64_t grace_ns(const struct supervisor *supervisor) {
+    uint64_t own_ns = supervisor->spec->exit_grace_ns;
+    return own_ns && !supervisor->was_killed ? own_ns : CHILD_EXIT_GRACE_NS;
+}
+
 void supervisor_stop_and_wait(struct supervisor *supervisor) {
     if (ask_to_exit(supervisor))
-        finish_run(supervisor, child_wait_or_kill_us(supervisor->pid));
+        finish_run(supervisor, child_wait_or_kill_us(supervisor->pid, grace_ns(supervisor)));
 }
 
 /* Stops supervising a child that does not die. */
@@ -127,8 +138,8 @@ static void reap_left_behind(struct supervisor *supervisor) {
     supervisor->n_left_behind = n_left;
 }
 
-static uint64_t grace_end_us(void) {
-    return (monotonic_ns() + CHILD_EXIT_GRACE_NS) / NS_PER_US;
+static uint64_t grace_end_us(const struct supervisor *supervisor) {
+    return (monotonic_ns() + grace_ns(supervisor)) / NS_PER_US;
 }
 
 static int on_stop_timer(sd_event_source *source, uint64_t now_us, void *userdata) {
@@ -141,14 +152,14 @@ static int on_stop_timer(sd_event_source *source, uint64_t now_us, void *userdat
     }
     supervisor_kill(supervisor);
     supervisor->was_killed = true;
-    sd_event_source_set_time(source, grace_end_us());
+    sd_event_source_set_time(source, grace_end_us(supervisor));
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
 bool supervisor_stop(struct supervisor *supervisor) {
     if (!supervisor->stop_timer && ask_to_exit(supervisor) &&
         sd_event_add_time(supervisor->loop, &supervisor->stop_timer, CLOCK_MONOTONIC,
-                          grace_end_us(), 0, on_stop_timer, supervisor) < 0)
+                          grace_end_us(supervisor), 0, on_stop_timer, supervisor) < 0)
         leave_behind(supervisor);
     return supervisor->stop_timer;
 }

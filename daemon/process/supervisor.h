@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <systemd/sd-event.h>
 
+#include "common/memory.h"
 #include "common/resource-usage.h"
 #include "process/roles.h"
 
@@ -24,6 +25,9 @@ struct child_failure {
     bool will_restart;
 };
 
+/* What to say after the child's name, such as "could not be started (CAUSE)". */
+NEVER_NULL char *child_failure_describe(const struct child_failure *failure);
+
 /* Each hook gets the `userdata` that was passed to supervisor_new(). */
 struct supervisor_spec {
     const struct child_role *role;
@@ -35,6 +39,8 @@ struct supervisor_spec {
     uint64_t max_backoff_ns;
     /* Sent on stop, or 0 for a child that is only to see its sockets close. */
     int stop_signal;
+    /* How long it then has until it is killed; 0 for a second. */
+    uint64_t exit_grace_ns;
     /* Whether supervisor_usage() reads /proc/PID/stat. Leave it off for a child that reports its
      * own usage, as the server does. */
     bool reads_usage;
@@ -62,9 +68,9 @@ void supervisor_free(struct supervisor *supervisor);
 
 /* Does nothing if the child is running, is being stopped, or a restart is scheduled. */
 void supervisor_start(struct supervisor *supervisor);
-/* Cancels any restart, and tells the child to exit. It is killed if that takes over a second, and
- * left behind if it survives another, as on a file system that hangs. This does not wait: if it
- * returns true, the hook `stopped` follows. */
+/* Cancels any restart, and tells the child to exit. It is killed if that takes too long, and
+ * left behind if it survives a second more, as on a file system that hangs. This does not wait: if
+ * it returns true, the hook `stopped` follows. */
 bool supervisor_stop(struct supervisor *supervisor);
 /* The same, for when the loop has ended: it waits, and does not call `stopped`. */
 void supervisor_stop_and_wait(struct supervisor *supervisor);

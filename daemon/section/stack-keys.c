@@ -1,8 +1,6 @@
 #include "section/stack-keys.h"
 
-#include <string.h>
-
-#include "common/text.h"
+#include "common/units.h"
 #include "config/key.h"
 
 #define MAX_STACK_BYTES (UINT64_C(56) << 10)
@@ -10,17 +8,6 @@
 
 int stack_keys_read_retain(const char *text, uint64_t *retain_ns, struct error *error) {
     return key_read_duration(text, NS_PER_SECOND, MAX_RETAIN_NS, retain_ns, error);
-}
-
-/* Returns 0 unless it is a size such as "64M". */
-static uint64_t parse_size(const char *text) {
-    static const char prefixes[] = "KMG";
-    size_t n_digits = strspn(text, "0123456789");
-    const char *unit = text + n_digits + strspn(text + n_digits, " ");
-    const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
-    if (!prefix || n_digits >= 10 || (unit[1] && !text_equal(unit + 1, "iB")))
-        return 0;
-    return strtoull(text, NULL, 10) << (10 * (prefix - prefixes + 1));
 }
 
 int stack_keys_read_max_memory(const char *text, uint64_t *bytes, struct error *error) {

@@ -11,13 +11,14 @@
 #define STALE_AFTER_MIN_NS (5 * NS_PER_SECOND)
 
 void server_state_init(struct server_state *state) {
-    *state = (struct server_state){.profiler_fd = -1};
+    *state = (struct server_state){.profiler_fd = -1, .recording_folder_fd = -1};
     usage_files_init(&state->files);
 }
 
 void server_state_deinit(struct server_state *state) {
     server_state_replace_snapshot(state, NULL);
     closep(&state->profiler_fd);
+    closep(&state->recording_folder_fd);
     usage_files_deinit(&state->files);
 }
 

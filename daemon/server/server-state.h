@@ -17,6 +17,7 @@ struct server_state {
     struct response_cache cache;
     struct usage_files files;
     int profiler_fd;           /* -1 while there is no profiler */
+    int recording_folder_fd;   /* -1 while there is no recorder */
     size_t n_pending_profiles; /* requests for profiles that are under way */
 };
 

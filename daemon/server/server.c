@@ -47,11 +47,19 @@ static int apply_snapshot(struct server *server, struct server_message *message)
     return r;
 }
 
-static int apply_profiler(struct server *server, struct server_message *message) {
-    closep(&server->state.profiler_fd);
+static int replace_fd(int *fd, struct server_message *message) {
+    closep(fd);
     if (message->n_fds > 0)
-        server->state.profiler_fd = take_fd(&message->fds[0]);
+        *fd = take_fd(&message->fds[0]);
     return 0;
+}
+
+static int apply_profiler(struct server *server, struct server_message *message) {
+    return replace_fd(&server->state.profiler_fd, message);
+}
+
+static int apply_recorder(struct server *server, struct server_message *message) {
+    return replace_fd(&server->state.recording_folder_fd, message);
 }
 
 static struct acceptor *take_acceptor(struct server *server, int fd) {
@@ -128,6 +136,7 @@ static int handle_message(struct server *server) {
     static int (*const appliers[MESSAGE_KINDS])(struct server *, struct server_message *) = {
         [MESSAGE_SNAPSHOT] = apply_snapshot,
         [MESSAGE_PROFILER] = apply_profiler,
+        [MESSAGE_RECORDER] = apply_recorder,
         [MESSAGE_SETTINGS] = apply_settings,
     };
     CLEANUP(server_message_deinit) struct server_message message = {0};

@@ -29,6 +29,12 @@ const char *const store_reserved_families[] = {
     "pmud_profile_retained_seconds",
     "pmud_profile_samples_total",
     "pmud_profile_throttles_total",
+    "pmud_recorder_failed_commits_total",
+    "pmud_recorder_lost_ticks_total",
+    "pmud_recorder_retained_seconds",
+    "pmud_recorder_size_bytes",
+    "pmud_recorder_up",
+    "pmud_recorder_written_bytes_total",
     NULL,
 };
 
@@ -92,6 +98,7 @@ void health_tick(struct store *store, const struct store_moment *moment) {
         section_tick(*section, &store->clock, moment->monotonic_ns);
     health->timestamp = gauge_value(to_seconds(moment->realtime_ns));
     health->reload_successful = gauge_value(!moment->reload_error);
+    recorder_health_tick(store, moment);
 
     usage_read(&health->files, &health->last_usage);
     if (store->layout_is_stale || health->n_source_fds != moment->n_source_fds)
@@ -156,6 +163,7 @@ void health_lay_out(struct store_layout *layout, const struct store *store) {
     layout_add(layout, SNAPSHOT_NONE, NULL, &health->timestamp);
     add_gauge(layout, RELOAD_SUCCESSFUL, "0 if the last reload of the config failed", "");
     layout_add(layout, SNAPSHOT_NONE, NULL, &health->reload_successful);
+    recorder_health_lay_out(layout, store);
 
     for (enum usage_kind kind = 0; kind < USAGE_KINDS; kind++) {
         snapshot_writer_add_family(layout->writer, usage_families[kind].name,

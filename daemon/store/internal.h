@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/map.h"
+#include "ipc/recorder-message.h"
 #include "store/history-writer.h"
 #include "store/saved-totals.h"
 #include "store/store.h"
@@ -151,6 +152,8 @@ struct store_section {
 struct store_health {
     struct snapshot_value one, timestamp, reload_successful, start_time;
     struct snapshot_value usage[USAGE_KINDS];
+    struct snapshot_value recorder[RECORDER_METRICS];
+    bool has_recorder;
     uint64_t start_ns; /* in Unix time */
     struct usage last_usage;
     struct usage_files files;
@@ -236,6 +239,10 @@ void health_init(struct store_health *health);
 void health_deinit(struct store_health *health);
 void health_tick(struct store *store, const struct store_moment *moment);
 void health_lay_out(struct store_layout *layout, const struct store *store);
+
+/* recorder-health.c */
+void recorder_health_tick(struct store *store, const struct store_moment *moment);
+void recorder_health_lay_out(struct store_layout *layout, const struct store *store);
 
 /* histogram.c */
 void histogram_declare(struct store_family *family, const struct store_family_spec *spec);

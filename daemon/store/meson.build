@@ -3,3 +3,4 @@ sources += files(
   'layout.c', 'limits.c', 'measure.c', 'pending-series.c', 'publish.c', 'saved-totals.c',
   'store.c', 'window.c',
 )
+sources += files('recorder-health.c')

@@ -165,6 +165,8 @@ static int layout_rebuild(struct store *store) {
                 add_shared_family(layout, store, *family);
     health_lay_out(layout, store);
     history_writer_lay_out(&layout->history_writer, store, layout->writer);
+    if (store->health.has_recorder)
+        snapshot_writer_keep_ticks(layout->writer, store->interval_ns);
 
     int result = snapshot_writer_seal(layout->writer);
     store->layout_is_stale = result < 0;

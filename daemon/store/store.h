@@ -163,10 +163,11 @@ uint64_t store_interval_ns(const struct store_section *section);
 struct store_moment {
     uint64_t monotonic_ns;
     uint64_t realtime_ns;
-    const char *reload_error; /* NULL unless the last reload failed */
-    double past_cpu_seconds;  /* of child processes that have exited */
-    struct usage others;      /* of the profiler, or any other process that is to be added */
-    size_t n_source_fds;      /* the fds are counted again only when this changes */
+    const char *reload_error;       /* NULL unless the last reload failed */
+    double past_cpu_seconds;        /* of child processes that have exited */
+    struct usage others;            /* of the profiler, or any other process that is to be added */
+    size_t n_source_fds;            /* the fds are counted again only when this changes */
+    const double *recorder_metrics; /* by enum recorder_metric; NULL without a recorder */
 };
 
 /* Ends the interval and publishes it. Returns 1 if that took a new snapshot fd, as it does after

@@ -13,6 +13,8 @@ traced = executable('traced', 'traced.c', dependencies: dependency('threads'),
 fake_pmu = shared_module('fake-pmu', 'fake-pmu.c', name_prefix: '',
                          dependencies: meson.get_compiler('c').find_library('dl', required: false),
                          override_options: ['b_sanitize=none'])
+shifted_clock = shared_module('shifted-clock', 'shifted-clock.c', name_prefix: '',
+                              override_options: ['b_sanitize=none'])
 # The tests build their own. This one is for warnings and clang-tidy.
 executable('call-tree', 'call-tree.c', dependencies: [dependency('threads'), cc.find_library('dl')])
 executable('inlined', 'inlined.c')
@@ -52,6 +54,9 @@ if has_bpf
   topics += ['fields']
   topics += ['slo_latencies']
 endif
+if sqlite.found() and zstd.found()
+  topics += ['recorder']
+endif
 # These test other files than the C, or take long for code that the simulator's tests also run.
 if not get_option('b_sanitize').contains('address')
   topics += ['symbol_sources']
@@ -75,5 +80,5 @@ foreach topic : topics
   test(topic, python, args: ['-B', '-m', 'pytest', files('test_' + topic + '.py')],
        suite: 'system', env: system_environment, is_parallel: is_parallel,
        timeout: topic == 'filter_property' ? 2400 : 600,
-       depends: [pmud, load, fake_pmu, mispredict, encode_profile, print_lines, print_symbols, profiled, traced, probed, serve_scenario])
+       depends: [shifted_clock, pmud, load, fake_pmu, mispredict, encode_profile, print_lines, print_symbols, profiled, traced, probed, serve_scenario])
 endforeach

@@ -40,7 +40,7 @@ MAY_INCLUDE = {
                           "recorder/ticks"},
     "recorder/stacks": {"expose", "ipc", "profiler", "profiler/formats", "recorder/block-kind.h",
                         "recorder/file"},
-    "recorder": {"ipc", "process", "recorder/block-kind.h", "recorder/file", "recorder/overview",
+    "recorder": {"ipc", "kernel", "process", "recorder/block-kind.h", "recorder/file", "recorder/overview",
                  "recorder/stacks", "recorder/ticks"},
     "auth": {"ipc"},
     "server": {"auth", "expose", "ipc", "process", "profiler/formats"},

@@ -15,23 +15,6 @@
 #include "kernel/pmu.h"
 #include "plan/labels.h"
 
-/* The value of that key for the first CPU, or NULL. */
-static char *read_cpuinfo(const struct kernel *kernel, const char *key) {
-    AUTO_FREE char *path = xasprintf("%s/cpuinfo", kernel->procfs);
-    AUTO_FREE char *line = NULL;
-    char *found = NULL;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    for (size_t size = 0; !found && getline(&line, &size, file) > 1;) {
-        char *value = line;
-        if (text_equal(text_trim(strsep(&value, ":")), key) && value)
-            found = xstrdup(text_trim(value));
-    }
-    fclose(file);
-    return found;
-}
-
 static char *read_sysfs(const struct kernel *kernel, const char *file) {
     AUTO_FREE char *path = xasprintf("%s/%s", kernel->sysfs, file);
     char *text;
@@ -50,7 +33,7 @@ static size_t count_places(const struct topology *topology, enum config_per per)
 static void describe_processor(const struct kernel *kernel, const struct topology *topology,
                                struct findings *findings) {
     CLEANUP(strlist_deinit) struct strlist words = {0};
-    char *name = read_cpuinfo(kernel, "model name");
+    char *name = cpuinfo_read(kernel, "model name");
     if (name)
         strlist_take(&words, name);
     CPUSET_FOREACH (cpu, &topology->online) {
@@ -68,7 +51,7 @@ static void describe_processor(const struct kernel *kernel, const struct topolog
     AUTO_FREE char *text = strlist_join(&words, "; ");
     findings_add(findings, "processor", FINDING_OK, NULL, "%s", text);
 
-    AUTO_FREE char *microcode = read_cpuinfo(kernel, "microcode");
+    AUTO_FREE char *microcode = cpuinfo_read(kernel, "microcode");
     findings_add(findings, "microcode", FINDING_OK, NULL, "%s", microcode ? microcode : "unknown");
 }
 

@@ -43,7 +43,7 @@ int trace_printer_start(struct trace_printer *printer, const struct trace_option
 void trace_printer_deinit(struct trace_printer *printer) {
     closep(&printer->requests_fd);
     if (printer->profiler > 0)
-        child_wait_or_kill_us(printer->profiler);
+        child_wait_or_kill_us(printer->profiler, CHILD_EXIT_GRACE_NS);
 }
 
 bool trace_printer_is_done(const struct trace_printer *printer) {

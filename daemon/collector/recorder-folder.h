@@ -1,0 +1,24 @@
+/* The folder that [recorder] names. The collector may be root, and the recorder never is, so the
+ * collector makes the folder, and hands over an fd. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "config/config.h"
+
+struct recorder_folder {
+    int fd;        /* for the recorder, or -1. It holds the lock. */
+    int reader_fd; /* for the server, which must not keep the lock alive */
+    dev_t device;
+    ino_t inode;
+};
+
+#define RECORDER_FOLDER_NONE ((struct recorder_folder){-1, -1})
+
+/* Opens and locks it, and first makes it if need be. If it is the folder that is `running`, which
+ * is locked already, it returns 1 and leaves `folder` alone. It may block; see blocking_call(). */
+int recorder_folder_open(const struct config_file *directory, const struct recorder_folder *running,
+                         struct recorder_folder *folder, struct error *error);
+/* Says whether that would work, but changes and locks nothing. */
+int recorder_folder_check(const struct config_file *directory, struct error *error);
+void recorder_folder_deinit(struct recorder_folder *folder);
