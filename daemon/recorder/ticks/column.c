@@ -28,6 +28,8 @@ enum {
     MAX_POWER = 22, /* 10^22 is the last power of ten that a double holds exactly */
     DECADES = 2 * MAX_POWER + 1,
     THOUSANDTHS = 3,
+    MILLIONTHS = 6,
+    BILLIONTHS = 9,
     WIDTH_SHIFT = 2, /* widths are kept in quarters of a bit */
 };
 
@@ -99,12 +101,15 @@ double column_round(double number) {
     return rank == 0 ? number : number_of_rank((uint64_t)rank);
 }
 
-/* The steps between numbers of 7 digits are never smaller than those of a scale that holds them
- * all, but for whole numbers. */
+/* Tries the coarsest first. Below 0.01, nanoseconds are coarser than 7 digits. */
 static unsigned choose_mapping(const uint64_t *words, size_t count) {
-    static const uint8_t choices[] = {MAPPING_SCALED,     MAPPING_SCALED + THOUSANDTHS,
-                                      MAPPING_SCALED + 6, MAPPING_DIGITS,
-                                      MAPPING_SCALED + 9, MAPPING_SCALED + MAX_SCALE};
+    bool is_small = fabs(double_from_bits(words[count - 1])) < 0.01;
+    const uint8_t choices[] = {MAPPING_SCALED,
+                               MAPPING_SCALED + THOUSANDTHS,
+                               MAPPING_SCALED + MILLIONTHS,
+                               is_small ? MAPPING_SCALED + BILLIONTHS : MAPPING_DIGITS,
+                               is_small ? MAPPING_DIGITS : MAPPING_SCALED + BILLIONTHS,
+                               MAPPING_SCALED + MAX_SCALE};
     ARRAY_FOREACH (mapping, choices, ARRAY_SIZE(choices))
         if (can_map(*mapping, words, count))
             return *mapping;
