@@ -10,12 +10,12 @@ enum {
     DEFINITION_BYTES_PER_BLOCK = 4 << 20,
 };
 
-void catalog_deinit(struct catalog *catalog) {
+void catalog_deinit(struct series_catalog *catalog) {
     free(catalog->links);
     buffer_deinit(&catalog->definitions);
     free(catalog->offsets);
     free(catalog->start_values);
-    *catalog = (struct catalog){.generation = catalog->generation + 1};
+    *catalog = (struct series_catalog){.generation = catalog->generation + 1};
 }
 
 static void skip_definition(struct varint_reader *in) {
@@ -23,7 +23,7 @@ static void skip_definition(struct varint_reader *in) {
     varint_read_record(in);
 }
 
-static bool add_definitions(struct catalog *catalog, struct varint_reader in) {
+static bool add_definitions(struct series_catalog *catalog, struct varint_reader in) {
     size_t end = catalog->definitions.length + varint_bytes_left(&in);
     if (end > MAX_DEFINITION_BYTES)
         return false;
@@ -37,7 +37,8 @@ static bool add_definitions(struct catalog *catalog, struct varint_reader in) {
     return !in.has_failed;
 }
 
-static bool add_start_values(struct catalog *catalog, struct varint_reader in, int64_t block) {
+static bool add_start_values(struct series_catalog *catalog, struct varint_reader in,
+                             int64_t block) {
     struct column_list columns = {.in = in};
     while (column_list_next(&columns)) {
         struct start_value value = {.key = columns.key, .since = block};
@@ -50,7 +51,7 @@ static bool add_start_values(struct catalog *catalog, struct varint_reader in, i
     return !columns.in.has_failed;
 }
 
-static bool add_link(struct catalog *catalog, struct recording *recording, int64_t id) {
+static bool add_link(struct series_catalog *catalog, struct recording *recording, int64_t id) {
     CLEANUP(buffer_deinit) struct buffer bytes = {0};
     struct recording_block block;
     if (!recording_find(recording, id, &block) || !text_equal(block.kind, SERIES_KIND) ||
@@ -65,7 +66,7 @@ static bool add_link(struct catalog *catalog, struct recording *recording, int64
            add_start_values(catalog, varint_read_record(&in), id);
 }
 
-bool catalog_load(struct catalog *catalog, struct recording *recording, int64_t id) {
+bool catalog_load(struct series_catalog *catalog, struct recording *recording, int64_t id) {
     int64_t last = catalog->n_links > 0 ? catalog->links[catalog->n_links - 1].block.id : 0;
     AUTO_FREE int64_t *missing = NULL;
     size_t n_missing = 0;
@@ -84,7 +85,7 @@ bool catalog_load(struct catalog *catalog, struct recording *recording, int64_t 
     return catalog->n_links > 0;
 }
 
-struct varint_reader catalog_find(const struct catalog *catalog, uint64_t number,
+struct varint_reader catalog_find(const struct series_catalog *catalog, uint64_t number,
                                   enum definition_type type) {
     struct varint_reader in = varint_reader_of(&catalog->definitions);
     if (number == 0 || number > catalog->n_definitions)

@@ -15,7 +15,7 @@ struct start_value {
 };
 
 /* A zeroed struct is empty. */
-struct catalog {
+struct series_catalog {
     uint64_t generation; /* changes when the numbers get other meanings */
     struct catalog_link *links;
     size_t n_links;
@@ -26,11 +26,11 @@ struct catalog {
     size_t n_start_values;
 };
 
-void catalog_deinit(struct catalog *catalog);
+void catalog_deinit(struct series_catalog *catalog);
 /* Makes it hold the chain that ends with that block, and reads only the blocks that it lacks. */
-bool catalog_load(struct catalog *catalog, struct recording *recording, int64_t id);
+bool catalog_load(struct series_catalog *catalog, struct recording *recording, int64_t id);
 /* The reader has failed if the number is not that of a definition of this type. */
-struct varint_reader catalog_find(const struct catalog *catalog, uint64_t number,
+struct varint_reader catalog_find(const struct series_catalog *catalog, uint64_t number,
                                   enum definition_type type);
 
 /* Adds series blocks to the chain that ends with `block->base`, and returns the id of the last. */

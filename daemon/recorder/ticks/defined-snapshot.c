@@ -18,7 +18,7 @@ enum {
 };
 
 struct builder {
-    const struct catalog *catalog;
+    const struct series_catalog *catalog;
     struct snapshot_writer *writer;
     /* By number. The first is a family's first series, and a series' next one; 0 ends the list. */
     uint32_t *next;
@@ -186,7 +186,7 @@ static bool add_chart(struct builder *builder, struct varint_reader in) {
 }
 
 static void list_series_by_family(struct builder *builder, const bool *is_wanted) {
-    const struct catalog *catalog = builder->catalog;
+    const struct series_catalog *catalog = builder->catalog;
     for (uint32_t number = (uint32_t)catalog->n_definitions; number > 0; number--) {
         if (!is_wanted[number])
             continue;
@@ -223,7 +223,7 @@ void defined_snapshot_deinit(struct defined_snapshot *defined) {
     *defined = (struct defined_snapshot){0};
 }
 
-int defined_snapshot_init(struct defined_snapshot *defined, const struct catalog *catalog,
+int defined_snapshot_init(struct defined_snapshot *defined, const struct series_catalog *catalog,
                           uint64_t layout_number, const bool *is_wanted) {
     CLEANUP(builder_deinit)
     struct builder builder = {

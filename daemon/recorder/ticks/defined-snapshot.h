@@ -14,5 +14,5 @@ struct defined_snapshot {
 
 void defined_snapshot_deinit(struct defined_snapshot *defined);
 /* `is_wanted` has a flag for each number, from 0. Returns -EBADMSG for malformed definitions. */
-int defined_snapshot_init(struct defined_snapshot *defined, const struct catalog *catalog,
+int defined_snapshot_init(struct defined_snapshot *defined, const struct series_catalog *catalog,
                           uint64_t layout_number, const bool *is_wanted);

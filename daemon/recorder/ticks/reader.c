@@ -25,7 +25,7 @@ struct tick_reader {
     struct time_range range;
     struct recording_blocks blocks;
     size_t next_block, end_block;
-    struct catalog catalog;
+    struct series_catalog catalog;
 
     /* The block that is being read. */
     const struct recording_block *listed;

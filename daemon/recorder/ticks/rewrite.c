@@ -13,7 +13,7 @@ struct piece {
 /* Blocks of one chain, each of which begins with the last tick of the one before. They are read one
  * column at a time, so that they take little more memory than their bytes. */
 struct pieces {
-    struct catalog catalog;
+    struct series_catalog catalog;
     struct piece *items;
     size_t count;
     size_t n_words; /* of a column that runs through all */
@@ -78,7 +78,7 @@ static bool rewrite(struct pieces *pieces, size_t first, size_t count, struct bu
     AUTO_FREE uint64_t *words = xcalloc(pieces->n_words, sizeof(*words));
     CLEANUP(buffer_deinit) struct buffer columns = {0};
     struct column_list_writer list = {&columns};
-    const struct catalog *catalog = &pieces->catalog;
+    const struct series_catalog *catalog = &pieces->catalog;
     uint64_t measured = UINT64_MAX; /* the last number with a state that is not always 0 */
 
     for (uint64_t listed = next_listed_key(pieces), n_starts = 0;;) {
@@ -111,7 +111,7 @@ static bool rewrite(struct pieces *pieces, size_t first, size_t count, struct bu
 }
 
 /* Puts one series block in the place of the catalog's links from `first` on. */
-static int64_t merge_links(struct recording_writer *writer, const struct catalog *catalog,
+static int64_t merge_links(struct recording_writer *writer, const struct series_catalog *catalog,
                            size_t first, struct recording_block block) {
     struct varint_reader definitions = varint_reader_of(&catalog->definitions);
     definitions.at += catalog->links[first].first_byte;
@@ -138,7 +138,7 @@ int64_t ticks_merge_small_blocks(struct recording_writer *writer) {
     qsort(small.items, small.count, sizeof(*small.items), compare_ids);
 
     CLEANUP(pieces_deinit) struct pieces pieces = {0};
-    const struct catalog *catalog = &pieces.catalog;
+    const struct series_catalog *catalog = &pieces.catalog;
     struct recording_block large = small.items[small.count - 1];
     if (!catalog_load(&pieces.catalog, recording, large.base))
         return 0;

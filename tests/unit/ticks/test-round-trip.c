@@ -123,7 +123,7 @@ Test(ticks, old_names_are_not_needed_for_ever) {
     expect_all();
 
     CLEANUP(recording_blocks_deinit) struct recording_blocks blocks = {0};
-    CLEANUP(catalog_deinit) struct catalog catalog = {0};
+    CLEANUP(catalog_deinit) struct series_catalog catalog = {0};
     recording_list(host_recording(&host), TICKS_KIND, NULL, RECORDING_ANY_LEVEL, TIME_RANGE_ALL,
                    &blocks);
     for (size_t i = 0; i < blocks.count; i += blocks.count - 1) {
