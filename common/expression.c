@@ -7,23 +7,9 @@
 #include <strings.h>
 
 #include "common/cleanup.h"
+#include "common/expression-parser.h"
 #include "common/map.h"
 
-struct expression_step {
-    enum expression_operation operation;
-    unsigned index; /* of a variable or a saved value */
-    double number;
-};
-
-struct expression_parser {
-    struct expression *expression;
-    const char *at;
-    expression_lookup *lookup;
-    void *context;
-    struct error *error;
-};
-
-static int parse_sum(struct expression_parser *parser);
 static int parse_factor(struct expression_parser *parser);
 
 static struct expression_step *emit(struct expression *expression,
@@ -33,20 +19,20 @@ static struct expression_step *emit(struct expression *expression,
     return step;
 }
 
-static char peek(struct expression_parser *parser) {
+char expression_peek(struct expression_parser *parser) {
     parser->at += strspn(parser->at, " \t\n");
     return *parser->at;
 }
 
-static bool accept(struct expression_parser *parser, char character) {
-    if (peek(parser) != character)
+bool expression_accept(struct expression_parser *parser, char character) {
+    if (expression_peek(parser) != character)
         return false;
     parser->at++;
     return true;
 }
 
-static int expected(struct expression_parser *parser, const char *what) {
-    if (!peek(parser))
+int expression_expected(struct expression_parser *parser, const char *what) {
+    if (!expression_peek(parser))
         return error_set(parser->error, -EINVAL, "%s is missing at the end", what);
     int length = (int)strcspn(parser->at, "\n");
     return error_set(parser->error, -EINVAL, "%s is missing before \"%.*s\"", what,
@@ -56,19 +42,21 @@ static int expected(struct expression_parser *parser, const char *what) {
 static int parse_call(struct expression_parser *parser, const char *name) {
     bool is_minimum = strcasecmp(name, "min") == 0;
     if (!is_minimum && strcasecmp(name, "max") != 0)
-        return error_set(parser->error, -EINVAL,
-                         "there is no function \"%.40s\"; there are min and max", name);
+        return parser->parse_call
+                   ? parser->parse_call(parser, name)
+                   : error_set(parser->error, -EINVAL,
+                               "there is no function \"%.40s\"; there are min and max", name);
 
     size_t n_arguments = 0;
     do {
-        int result = parse_sum(parser);
+        int result = expression_parse_sum(parser);
         if (result < 0)
             return result;
         if (n_arguments++ > 0)
             emit(parser->expression, is_minimum ? EXPRESSION_MINIMUM : EXPRESSION_MAXIMUM);
-    } while (accept(parser, ','));
-    if (!accept(parser, ')'))
-        return expected(parser, "\")\"");
+    } while (expression_accept(parser, ','));
+    if (!expression_accept(parser, ')'))
+        return expression_expected(parser, "\")\"");
     if (n_arguments < 2)
         return error_set(parser->error, -EINVAL, "%s() takes two or more values", name);
     return 0;
@@ -79,16 +67,16 @@ static int parse_name(struct expression_parser *parser) {
     while (isalnum((unsigned char)*parser->at) || *parser->at == '_')
         parser->at++;
     AUTO_FREE char *name = xstrndup(start, (size_t)(parser->at - start));
-    if (accept(parser, '('))
+    if (expression_accept(parser, '('))
         return parse_call(parser, name);
     return parser->lookup(parser->context, name, parser->expression, parser->error);
 }
 
-static int parse_number(struct expression_parser *parser) {
+int expression_parse_number(struct expression_parser *parser) {
     char *end;
     double number = strtod(parser->at, &end);
     if (end == parser->at)
-        return expected(parser, "a number or a name");
+        return expression_expected(parser, "a number or a name");
     if (!isfinite(number))
         return error_set(parser->error, -EINVAL, "a number is too large");
     parser->at = end;
@@ -97,24 +85,26 @@ static int parse_number(struct expression_parser *parser) {
 }
 
 static int parse_operand(struct expression_parser *parser) {
-    if (accept(parser, '(')) {
-        int result = parse_sum(parser);
+    if (expression_accept(parser, '(')) {
+        int result = parser->parse_parenthesized ? parser->parse_parenthesized(parser)
+                                                 : expression_parse_sum(parser);
         if (result < 0)
             return result;
-        return accept(parser, ')') ? 0 : expected(parser, "\")\"");
+        return expression_accept(parser, ')') ? 0 : expression_expected(parser, "\")\"");
     }
-    if (accept(parser, '-')) {
+    if (expression_accept(parser, '-')) {
         emit(parser->expression, EXPRESSION_PUSH_NUMBER);
         int result = parse_factor(parser);
         emit(parser->expression, EXPRESSION_SUBTRACT);
         return result;
     }
-    unsigned char first = (unsigned char)peek(parser);
+    unsigned char first = (unsigned char)expression_peek(parser);
     if (isalpha(first) || first == '_')
         return parse_name(parser);
     if (isdigit(first) || first == '.')
-        return parse_number(parser);
-    return expected(parser, "a number or a name");
+        return parser->parse_number ? parser->parse_number(parser)
+                                    : expression_parse_number(parser);
+    return expression_expected(parser, "a number or a name");
 }
 
 static int parse_factor(struct expression_parser *parser) {
@@ -133,7 +123,7 @@ static int parse_factor(struct expression_parser *parser) {
 
 static int parse_product(struct expression_parser *parser) {
     int result = parse_factor(parser);
-    while (result == 0 && (peek(parser) == '*' || peek(parser) == '/')) {
+    while (result == 0 && (expression_peek(parser) == '*' || expression_peek(parser) == '/')) {
         enum expression_operation operation =
             *parser->at++ == '*' ? EXPRESSION_MULTIPLY : EXPRESSION_DIVIDE;
         result = parse_factor(parser);
@@ -142,9 +132,9 @@ static int parse_product(struct expression_parser *parser) {
     return result;
 }
 
-static int parse_sum(struct expression_parser *parser) {
+int expression_parse_sum(struct expression_parser *parser) {
     int result = parse_product(parser);
-    while (result == 0 && (peek(parser) == '+' || peek(parser) == '-')) {
+    while (result == 0 && (expression_peek(parser) == '+' || expression_peek(parser) == '-')) {
         enum expression_operation operation =
             *parser->at++ == '+' ? EXPRESSION_ADD : EXPRESSION_SUBTRACT;
         result = parse_product(parser);
@@ -153,15 +143,17 @@ static int parse_sum(struct expression_parser *parser) {
     return result;
 }
 
+int expression_parse_end(struct expression_parser *parser, const char *operators) {
+    if (expression_peek(parser) == ')')
+        return error_set(parser->error, -EINVAL, "a \")\" has no \"(\"");
+    return expression_peek(parser) ? expression_expected(parser, operators) : 0;
+}
+
 int expression_parse(struct expression *expression, const char *text, expression_lookup *lookup,
                      void *context, struct error *error) {
     struct expression_parser parser = {expression, text, lookup, context, error};
-    int result = parse_sum(&parser);
-    if (result < 0)
-        return result;
-    if (peek(&parser) == ')')
-        return error_set(error, -EINVAL, "a \")\" has no \"(\"");
-    return peek(&parser) ? expected(&parser, "one of + - * /") : 0;
+    int result = expression_parse_sum(&parser);
+    return result < 0 ? result : expression_parse_end(&parser, "one of + - * /");
 }
 
 void expression_add_variable(struct expression *expression, size_t variable) {
@@ -230,6 +222,14 @@ static double calculate(enum expression_operation operation, double left, double
         return left != 0 || right != 0;
     case EXPRESSION_XOR:
         return (left != 0) != (right != 0);
+    case EXPRESSION_LESS_OR_EQUAL:
+        return left <= right;
+    case EXPRESSION_GREATER_OR_EQUAL:
+        return left >= right;
+    case EXPRESSION_EQUAL:
+        return left == right;
+    case EXPRESSION_NOT_EQUAL:
+        return left != right;
     default:
         return NAN;
     }
@@ -248,7 +248,7 @@ double expression_apply(enum expression_operation operation, double left, double
     return operation == EXPRESSION_OR && fabs(known) > 0 ? 1 : NAN;
 }
 
-static size_t count_inputs(enum expression_operation operation) {
+size_t expression_count_inputs(enum expression_operation operation) {
     switch (operation) {
     case EXPRESSION_PUSH_NUMBER:
     case EXPRESSION_PUSH_VARIABLE:
@@ -266,7 +266,7 @@ static size_t count_inputs(enum expression_operation operation) {
 size_t expression_stack_height(const struct expression *expression) {
     size_t height = 0, highest = 0;
     ARRAY_FOREACH (step, expression->steps, expression->n_steps) {
-        height = height + 1 - count_inputs(step->operation);
+        height = height + 1 - expression_count_inputs(step->operation);
         highest = height > highest ? height : highest;
     }
     return highest;
@@ -295,7 +295,7 @@ double expression_evaluate(const struct expression *expression, const double *va
     size_t height = 0;
 
     ARRAY_FOREACH (step, expression->steps, expression->n_steps) {
-        size_t n_inputs = count_inputs(step->operation);
+        size_t n_inputs = expression_count_inputs(step->operation);
         if (n_inputs > height || height - n_inputs == EXPRESSION_MAX_STACK)
             return NAN;
         height -= n_inputs;

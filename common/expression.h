@@ -35,6 +35,10 @@ enum expression_operation {
     EXPRESSION_AND,
     EXPRESSION_OR,
     EXPRESSION_XOR,
+    EXPRESSION_LESS_OR_EQUAL,
+    EXPRESSION_GREATER_OR_EQUAL,
+    EXPRESSION_EQUAL,
+    EXPRESSION_NOT_EQUAL,
 };
 
 /* A program for a stack machine. A zeroed struct is empty. */

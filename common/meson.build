@@ -4,3 +4,4 @@ sources += files(
   'resource-usage.c', 'rfc3339.c', 'strlist.c', 'text.c', 'thread.c', 'units.c', 'write-queue.c',
 )
 sources += files('buffer-file.c')
+sources += files('condition.c')

@@ -18,6 +18,7 @@
 #include "common/blocking-call.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "store/trigger.h"
 
 /* How long a stop waits for a reconcile that is being prepared. */
 #define STOP_WAIT_NS (5 * NS_PER_SECOND)
@@ -89,6 +90,9 @@ static void tick(struct collector *collector) {
     int new_snapshot_fd = result > 0 ? store_snapshot_fd(engine_store(collector->engine)) : -1;
     if (result >= 0)
         recorder_process_note_tick(collector->recorder, new_snapshot_fd);
+    for (const struct trigger_firing *firing;
+         (firing = store_take_firing(engine_store(collector->engine)));)
+        recorder_process_send_firing(collector->recorder, firing);
     if (result > 0) {
         server_process_publish(collector->server, new_snapshot_fd);
         malloc_trim(0);

@@ -10,6 +10,7 @@
 #include "common/log.h"
 #include "common/monotonic.h"
 #include "common/text.h"
+#include "config/section-kind.h"
 #include "process/supervisor.h"
 
 /* A recorder that has not come back from a commit for so long counts as down. */
@@ -75,6 +76,7 @@ static void start(struct recorder_process *recorder) {
     struct recorder_status *status = recorder_link_status(recorder->link);
     status->metrics[RECORDER_UP] = status->metrics[RECORDER_SIZE_BYTES] =
         status->metrics[RECORDER_RETAINED_SECONDS] = NAN;
+    status->metrics[RECORDER_INCIDENTS_BYTES] = status->metrics[RECORDER_PENDING_INCIDENTS] = NAN;
     supervisor_start(recorder->supervisor);
 }
 
@@ -151,6 +153,13 @@ static void leave_folder(struct recorder_process *recorder) {
     free(TAKE(recorder->failure));
 }
 
+static bool has_triggers(const struct config *config) {
+    ARRAY_FOREACH (section, config->sections, config->n_sections)
+        if (text_equal(section->kind->name, "trigger"))
+            return true;
+    return false;
+}
+
 void recorder_process_apply(struct recorder_process *recorder, const struct config *config) {
     bool was_on = recorder->config, has_new_folder = recorder->staged.fd >= 0;
     if (was_on && (has_new_folder || !config->recorder.is_on))
@@ -175,6 +184,7 @@ void recorder_process_apply(struct recorder_process *recorder, const struct conf
                                    .max_bytes = config->recorder.max_bytes,
                                    .max_incidents_bytes = config->recorder.max_incidents_bytes,
                                    .max_age_ns = config->recorder.max_age_ns,
+                                   .has_triggers = has_triggers(config),
                                    .n_unwanted_ticks = recorder->n_unwanted_ticks,
                                });
     if (!has_new_folder) {

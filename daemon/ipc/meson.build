@@ -4,3 +4,4 @@ sources += files(
 )
 sources += files('chart-rules.c')
 sources += files('profiler-client.c')
+sources += files('trigger-message.c')

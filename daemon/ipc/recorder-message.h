@@ -16,6 +16,8 @@
 
 /* The collector runs its own binary again with this as the only argument. */
 #define RECORDER_ARGUMENT "--recorder"
+/* The same for the recorder's child, which saves incidents. */
+#define INCIDENT_SAVER_ARGUMENT "--save-incidents"
 #define RECORDER_COMMIT_PERIOD_NS (3 * NS_PER_SECOND)
 
 enum {
@@ -58,6 +60,10 @@ enum recorder_metric {
     RECORDER_LOST_TICKS,
     RECORDER_FAILED_COMMITS,
     RECORDER_WRITTEN_BYTES,
+    RECORDER_INCIDENTS_BYTES,
+    RECORDER_PENDING_INCIDENTS,
+    RECORDER_SAVED_INCIDENTS,
+    RECORDER_LOST_INCIDENTS,
     RECORDER_METRICS
 };
 

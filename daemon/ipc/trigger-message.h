@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/memory.h"
+
 enum {
     TRIGGER_MAX_NAME_BYTES = 100,
     TRIGGER_MAX_CONDITION_BYTES = 1000,
@@ -25,3 +27,6 @@ struct trigger_firing {
     uint64_t until_ns; /* the last tick at which it held; 0 in the message of the firing itself */
     uint64_t before_ns, after_ns, cooldown_ns;
 };
+
+/* One line of valid UTF-8, such as "trigger storm fired: forks > 500, with the value 812". */
+NEVER_NULL char *trigger_firing_describe(const struct trigger_firing *firing);

@@ -78,7 +78,7 @@ bool plan_section_gives_way(const struct plan_section *section) {
 }
 
 bool plan_section_is_formula(const struct plan_section *section) {
-    return section->formula.expression.n_steps > 0;
+    return section->formula.expression.n_steps > 0 || section->trigger;
 }
 
 struct cpuset plan_section_cpus(const struct plan *plan, const struct plan_section *section) {

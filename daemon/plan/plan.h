@@ -128,6 +128,7 @@ struct plan_keys {
     const struct strlist *labels; /* that they add, or NULL */
 };
 
+struct plan_trigger;
 struct trace_settings;
 
 struct plan_section {
@@ -150,6 +151,7 @@ struct plan_section {
     struct plan_metric *metrics;
     size_t n_metrics;
     const struct trace_settings *trace; /* NULL unless it keeps single events */
+    const struct plan_trigger *trigger; /* NULL unless it is one */
     bool has_event_label;
     bool wants_peak;
     char *filter;      /* on one line, or NULL */
@@ -202,6 +204,7 @@ const char *plan_section_backend(const struct plan_section *section);
  * gives one of its names or needs its room in max_series, and it is not enough for pmud to start.
  */
 bool plan_section_gives_way(const struct plan_section *section);
+/* Whether it is worked out from other sections: a derived value or a trigger. */
 bool plan_section_is_formula(const struct plan_section *section);
 /* The online CPUs that its `cpus` allow. */
 struct cpuset plan_section_cpus(const struct plan *plan, const struct plan_section *section);

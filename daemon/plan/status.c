@@ -3,6 +3,7 @@
 #include "common/cleanup.h"
 #include "common/text.h"
 #include "event/uprobe.h"
+#include "plan/trigger.h"
 
 static void add_entry(struct section_status *section, struct status_entry entry, struct location at,
                       const struct failure *failure) {
@@ -187,6 +188,34 @@ static void check_metrics(struct section_status *section, bool at_runtime) {
     }
 }
 
+void plan_status_check_input(const struct plan_status *status, const struct trigger_input *input,
+                             bool at_runtime, struct failure *failure) {
+    if (input->section == PLAN_NONE)
+        return;
+    const struct section_status *operand = &status->sections[input->section];
+    bool is_all_skipped = section_status_is_skipped(operand);
+    ARRAY_FOREACH (entry, operand->entries, operand->n_entries)
+        if (input->metric ? entry->metric && text_equal(entry->metric->name, input->metric)
+                          : is_all_skipped || !status_entry_is_skipped(operand, entry))
+            inherit(failure, operand, entry,
+                    at_runtime ? &entry->runtime_failure : &entry->failure);
+}
+
+/* Call it after the formulas and metrics have their failures, since triggers use those too. */
+static void check_triggers(struct plan_status *status, bool at_runtime) {
+    ARRAY_FOREACH (section, status->sections, status->n_sections) {
+        const struct plan_trigger *trigger = section->section->trigger;
+        if (!trigger)
+            continue;
+        struct status_entry *entry = &section->entries[0];
+        struct failure *failure = at_runtime ? &entry->runtime_failure : &entry->failure;
+        if (at_runtime)
+            failure_deinit(failure);
+        ARRAY_FOREACH (input, trigger->inputs, trigger->n_inputs)
+            plan_status_check_input(status, input, at_runtime, failure);
+    }
+}
+
 void plan_status_follow_operands(struct plan_status *status) {
     ARRAY_FOREACH (section, status->sections, status->n_sections) {
         check_metrics(section, true);
@@ -201,6 +230,7 @@ void plan_status_follow_operands(struct plan_status *status) {
                 inherit(failure, operand, entry, &entry->runtime_failure);
         }
     }
+    check_triggers(status, true);
 }
 
 /* The section that best says why a preset gives nothing, or NULL if it gives something. */
@@ -237,6 +267,7 @@ void plan_status_finish(struct plan_status *status) {
         check_operands(status, section);
         check_metrics(section, false);
     }
+    check_triggers(status, false);
 
     size_t count;
     const struct config_preset *presets = config_presets(&count);

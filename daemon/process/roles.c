@@ -34,3 +34,11 @@ const struct child_role role_recorder = {
     .comm = "pmud-recorder",
     .protects_memory = true,
 };
+
+/* The recorder starts one when incidents are due. */
+const struct child_role role_incident_saver = {
+    .name = "saver of incidents",
+    .argument = INCIDENT_SAVER_ARGUMENT,
+    .comm = "pmud-incident",
+    .protects_memory = true,
+};

@@ -15,3 +15,4 @@ extern const struct child_role role_server;
 extern const struct child_role role_reader;
 extern const struct child_role role_profiler;
 extern const struct child_role role_recorder;
+extern const struct child_role role_incident_saver;

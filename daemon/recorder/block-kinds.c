@@ -14,3 +14,9 @@ const struct block_kind *block_kind_find(const char *name) {
             return *kind;
     return NULL;
 }
+
+bool block_kinds_trim(struct recording *recording, struct recording_block *block,
+                      struct buffer *bytes, struct time_range range) {
+    const struct block_kind *kind = block_kind_find(block->kind);
+    return !kind || !kind->trim || kind->trim(recording, block, bytes, range);
+}

@@ -8,3 +8,6 @@ extern const struct block_kind *const block_kinds[];
 
 /* NULL for a kind of a later version. */
 const struct block_kind *block_kind_find(const char *name);
+/* The `trim` of a recording_export, for blocks of any kind. */
+bool block_kinds_trim(struct recording *recording, struct recording_block *block,
+                      struct buffer *bytes, struct time_range range);

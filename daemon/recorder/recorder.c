@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "common/monotonic.h"
 #include "ipc/packet.h"
+#include "recorder/incidents/pending.h"
 #include "recorder/run-writer.h"
 #include "recorder/section-marks.h"
 
@@ -22,6 +23,7 @@ struct recorder {
     struct run_context context;
     struct recorder_settings settings;
     struct run_writer *writer; /* NULL until the settings have come */
+    struct incidents *incidents;
 
     struct snapshot *snapshot; /* the newest, or NULL */
     uint64_t first_tick;       /* the number of its tick 1 */
@@ -84,6 +86,7 @@ static int apply_settings(struct recorder *recorder, const struct recorder_messa
     context->status = status;
     context->folder_fd = take_fd(&fds[0]);
     recorder->writer = run_writer_new(context, message->settings.n_unwanted_ticks);
+    recorder->incidents = incidents_new(context, &recorder->settings);
     return 0;
 }
 
@@ -119,6 +122,13 @@ static int apply_mark(struct recorder *recorder, uint64_t monotonic_ns,
     return 0;
 }
 
+static int apply_firing(struct recorder *recorder, const struct buffer *bytes) {
+    if (bytes->length != sizeof(struct trigger_firing))
+        return -EBADMSG;
+    incidents_add_firing(recorder->incidents, (const void *)bytes->data, recorder->writer);
+    return 0;
+}
+
 /* An event is committed at once, with the ticks that led to it. */
 static int apply_event(struct recorder *recorder, const struct recorder_message *message,
                        int *fds) {
@@ -130,7 +140,8 @@ static int apply_event(struct recorder *recorder, const struct recorder_message 
     take_ticks(recorder);
     run_writer_note_event(recorder->writer, message->number);
     recorder->commit_at_ns = 0;
-    return apply_mark(recorder, message->monotonic_ns, &bytes);
+    return message->kind == RECORDER_FIRING ? apply_firing(recorder, &bytes)
+                                            : apply_mark(recorder, message->monotonic_ns, &bytes);
 }
 
 /* -EAGAIN if there is none, and -EPIPE once the collector has closed the socket. */
@@ -160,7 +171,15 @@ static int handle_message(struct recorder *recorder) {
 static void commit(struct recorder *recorder, bool is_last) {
     uint64_t n_periods = (monotonic_ns() - COMMIT_PHASE_NS) / RECORDER_COMMIT_PERIOD_NS;
     recorder->commit_at_ns = (n_periods + 1) * RECORDER_COMMIT_PERIOD_NS + COMMIT_PHASE_NS;
-    run_writer_commit(recorder->writer, is_last);
+    recorder->context.limits = (struct recording_limits){
+        recorder->settings.max_bytes - incidents_reserved_bytes(recorder->incidents),
+        recorder->settings.max_age_ns};
+    uint64_t begun_ns = monotonic_ns();
+    bool is_committed = run_writer_commit(recorder->writer, is_last);
+    if (is_last)
+        incidents_finish(recorder->incidents, recorder->writer);
+    else
+        incidents_follow_commit(recorder->incidents, recorder->writer, is_committed ? begun_ns : 0);
 }
 
 /* A snapshot whose ticks are large has few slots, which must be emptied between the commits. */
@@ -207,6 +226,7 @@ int recorder_main(void) {
     int result = record(&recorder);
     if (result < 0)
         log_error("the recorder cannot go on: %s", strerror(-result));
+    incidents_free(recorder.incidents);
     run_writer_free(recorder.writer);
     snapshot_free(recorder.snapshot);
     json_decref(recorder.failures);

@@ -147,6 +147,10 @@ uint64_t run_writer_realtime_offset_ns(const struct run_writer *writer) {
     return writer->realtime_offset_ns;
 }
 
+struct recording *run_writer_reader(const struct run_writer *writer) {
+    return writer->file ? recording_writer_reader(writer->file) : NULL;
+}
+
 void run_writer_mark(struct run_writer *writer, uint64_t monotonic_ns, const char *kind,
                      json_t *details) {
     if (writer->n_marks == MAX_PENDING_MARKS)
@@ -199,9 +203,8 @@ static void follow_clock(struct run_writer *writer, const struct snapshot_tick *
                                                   "suspended, by %.3f s",
                                     fabs(seconds));
         log_info("%s; the recording goes on in a new run", json_string_value(text));
-        run_writer_mark(
-            writer, tick->monotonic_ns, "clock",
-            json_pack("{so sf}", "text", text, "seconds", seconds));
+        run_writer_mark(writer, tick->monotonic_ns, "clock",
+                        json_pack("{so sf}", "text", text, "seconds", seconds));
     }
     if (has_jumped || !writer->knows_offset)
         writer->realtime_offset_ns = offset_ns;
@@ -221,7 +224,8 @@ static void note_loss(struct run_writer *writer, const struct snapshot_tick *tic
         json_object_set_new(
             details, "seconds",
             json_real((double)(tick->monotonic_ns - writer->added_tick_ns) / NS_PER_SECOND));
-    json_array_append_new(writer->losses, json_pack("[IO]", (json_int_t)tick->realtime_ns, details));
+    json_array_append_new(writer->losses,
+                          json_pack("[IO]", (json_int_t)tick->realtime_ns, details));
     if (!writer->logged_error)
         log_warning("the recording has a gap, since %s",
                     json_string_value(json_object_get(details, "text")));

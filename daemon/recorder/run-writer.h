@@ -36,3 +36,5 @@ bool run_writer_commit(struct run_writer *writer, bool is_last);
 
 /* CLOCK_REALTIME less CLOCK_MONOTONIC, in the current run. */
 uint64_t run_writer_realtime_offset_ns(const struct run_writer *writer);
+/* NULL while the recording cannot be opened. It is valid until the next commit. */
+struct recording *run_writer_reader(const struct run_writer *writer);

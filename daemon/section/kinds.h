@@ -11,7 +11,8 @@
     X(latency)                                                                                     \
     X(metrics)                                                                                     \
     X(profile)                                                                                     \
-    X(trace)
+    X(trace)                                                                                       \
+    X(trigger)
 
 #define SECTION_KIND_DECLARATION(name) extern const struct section_kind name##_kind;
 #define SECTION_KIND_ADDRESS(name) &name##_kind,

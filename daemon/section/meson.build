@@ -5,3 +5,4 @@ sources += files(
   'latency.c', 'metrics.c', 'profile.c',
 )
 sources += files('bucket-keys.c')
+sources += files('trigger-operands.c', 'trigger.c')

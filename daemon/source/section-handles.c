@@ -1,6 +1,7 @@
 #include "source/section-handles.h"
 
 #include "plan/labels.h"
+#include "source/trigger-inputs.h"
 
 enum {
     MAX_DEFINITION_LENGTH = 500
@@ -171,9 +172,10 @@ struct section_handles *section_handles_declare(const struct plan_status *status
             declare_metrics(&all[i], &status->sections[i]);
         else if (!plan_section_is_formula(section))
             declare_families(&all[i], section);
-        else if (!status->sections[i].entries[0].failure.reason)
+        else if (!section->trigger && !status->sections[i].entries[0].failure.reason)
             declare_formula(&all[i], section);
     }
+    trigger_inputs_declare(status, all);
     return all;
 }
 

@@ -32,7 +32,9 @@ static size_t published_size(const struct store_family *family) {
 
 /* Of `pending` and `recent` together. */
 static size_t window_size(const struct store_family *family) {
-    return (1 + WINDOW_MAX_BUCKETS) * count_native(family) * sizeof(float);
+    return (buckets_count_all(&family->bucket_options) +
+            WINDOW_MAX_BUCKETS * count_native(family)) *
+           sizeof(float);
 }
 
 struct store_histogram *histogram_new(const struct store_family *family) {
@@ -41,7 +43,7 @@ struct store_histogram *histogram_new(const struct store_family *family) {
     histogram->published = (struct snapshot_histogram *)(histogram + 1);
     histogram->pending =
         (float *)(histogram->published->buckets + buckets_count_all(&family->bucket_options));
-    histogram->recent = histogram->pending + count_native(family);
+    histogram->recent = histogram->pending + buckets_count_all(&family->bucket_options);
     return histogram;
 }
 
@@ -66,11 +68,11 @@ void histogram_declare(struct store_family *family, const struct store_family_sp
 void store_add_histogram(struct store_series *series, const uint64_t *increases,
                          double sum_increase) {
     struct store_histogram *histogram = series->histogram;
-    for (size_t i = 0, n = buckets_count_all(&series->family->bucket_options); i < n; i++)
+    for (size_t i = 0, n = buckets_count_all(&series->family->bucket_options); i < n; i++) {
         histogram->published->buckets[i] += increases[i];
-    for (size_t i = 0, n = count_native(series->family); i < n; i++)
         histogram->pending[i] += (float)increases[i];
-    series->total += sum_increase;
+    }
+    store_add(series, sum_increase);
 }
 
 void store_set_exemplar(struct store_series *series, struct snapshot_exemplar exemplar) {
@@ -128,6 +130,7 @@ double histogram_tick(struct store_series *series) {
         family->pending_buckets[buckets_to_schema_0(family->bucket_options.schema, i)] +=
             histogram->pending[i];
     slide_window(histogram, n_native, clock);
+    memset(histogram->pending + n_native, 0, family->bucket_options.n_exact * sizeof(float));
     for (unsigned slot = 0; slot < clock->n_buckets; slot++)
         if (histogram->recent_counts[slot] > 0)
             for (size_t i = 0; i < n_native; i++)

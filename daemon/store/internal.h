@@ -36,7 +36,7 @@ struct store_histogram {
     struct snapshot_histogram *published;
     /* These feed only the quantiles, which are estimates, so floats do at half the size. A row has
      * one for each native bucket. */
-    float *pending; /* a row: since the last tick */
+    float *pending; /* since the last tick: a row, and then the exact buckets */
     float *recent;  /* a row for each bucket of the window */
     float recent_counts[WINDOW_MAX_BUCKETS];
 };
@@ -59,6 +59,7 @@ struct store_series {
     struct snapshot_value published;
     double total; /* for an operand, since the last tick; for a histogram, its sum */
     /* Since the last tick, summed over the inputs. */
+    double increase; /* of `total` */
     double rate;
     double burst;
     bool measured, late, lost;
@@ -141,6 +142,7 @@ struct store_section {
     size_t n_failures;
     const char *const *expiring_labels, *const *late_labels; /* or NULL */
     struct map present_values;                               /* until store_end() */
+    struct store_trigger *trigger;                           /* or NULL */
 
     double running_ns, wanted_ns; /* since the last tick */
     struct window running, wanted;
@@ -233,6 +235,13 @@ void formula_bind(struct store_family *result);
 void formula_follow(struct store_family *result);
 /* Call it before measure_tick() of the operands, which resets what it reads. */
 void formula_tick(struct store_family *result, uint64_t now_ns);
+
+/* trigger.c */
+void trigger_free(struct store_trigger *trigger);
+/* Between the declarations and the sweep: frees the section's trigger unless it was declared. */
+void trigger_sweep(struct store_section *section);
+/* Call it before measure_tick() of any family, which resets what it reads. */
+void trigger_tick(struct store_section *section, const struct store_moment *moment);
 
 /* health.c */
 void health_init(struct store_health *health);

@@ -24,6 +24,7 @@ void measure_clear_windows(struct store_family *family) {
 
 void store_add(struct store_series *series, double increase) {
     series->total += increase;
+    series->increase += increase;
 }
 
 void store_cover_series(struct store_series *series, uint64_t running_ns, uint64_t wanted_ns) {
@@ -112,7 +113,7 @@ void measure_tick(struct store_family *family) {
 
         if (family->kind == STORE_OPERAND)
             series->total = 0;
-        series->rate = series->burst = 0;
+        series->increase = series->rate = series->burst = 0;
         series->measured = series->late = series->lost = series->is_too_short = false;
         series->was_wanted = series->has_run = false;
     }

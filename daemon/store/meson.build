@@ -4,3 +4,4 @@ sources += files(
   'store.c', 'window.c',
 )
 sources += files('recorder-health.c')
+sources += files('trigger-sums.c', 'trigger.c')

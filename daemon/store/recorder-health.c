@@ -22,6 +22,15 @@ static const struct {
     [RECORDER_WRITTEN_BYTES] = {"pmud_recorder_written_bytes_total",
                                 "Bytes that the recorder has sent to the disk", "bytes",
                                 SNAPSHOT_COUNTER},
+    [RECORDER_INCIDENTS_BYTES] = {"pmud_recorder_incidents_size_bytes",
+                                  "Size of the saved incidents", "bytes", SNAPSHOT_GAUGE},
+    [RECORDER_PENDING_INCIDENTS] = {"pmud_recorder_pending_incidents",
+                                    "Incidents that have yet to be saved", "", SNAPSHOT_GAUGE},
+    [RECORDER_SAVED_INCIDENTS] = {"pmud_recorder_saved_incidents_total",
+                                  "Incidents that were saved", "", SNAPSHOT_COUNTER},
+    [RECORDER_LOST_INCIDENTS] = {"pmud_recorder_lost_incidents_total",
+                                 "Incidents that could not be saved, and are not tried again", "",
+                                 SNAPSHOT_COUNTER},
 };
 
 void recorder_health_tick(struct store *store, const struct store_moment *moment) {

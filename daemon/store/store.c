@@ -32,6 +32,7 @@ static void section_free(struct store_section *section) {
     ARRAY_FOREACH (family, section->families, section->n_families)
         release_family(*family);
     free(section->families);
+    trigger_free(section->trigger);
     clear_failures(section);
     ARRAY_FOREACH (text, section->definition, DEFINITION_TEXTS)
         free(*text);
@@ -218,6 +219,7 @@ static bool name_is_taken(const struct map *taken, const struct store_family *or
 
 static void sweep_section(struct store_section *section, const struct map *taken_names) {
     bool has_declared_family = false;
+    trigger_sweep(section);
     ARRAY_FOREACH (family, section->families, section->n_families) {
         formula_bind(*family);
         has_declared_family = has_declared_family || (*family)->declared;
@@ -319,6 +321,9 @@ int store_tick(struct store *store, const struct store_moment *moment) {
     window_clock_advance(&store->clock, moment->monotonic_ns);
     split_advance(&store->split, store->interval_ns, moment->monotonic_ns);
     limits_apply(store);
+    ARRAY_FOREACH (section, store->sections, store->n_sections)
+        if ((*section)->trigger)
+            trigger_tick(*section, moment);
     ARRAY_FOREACH (section, store->sections, store->n_sections) {
         ARRAY_FOREACH (family, (*section)->families, (*section)->n_families)
             if ((*family)->kind == STORE_DERIVED)

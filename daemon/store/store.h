@@ -24,6 +24,7 @@ struct store *store_new(void);
 void store_free(struct store *store);
 
 #define STORE_THRESHOLD_FAMILY "pmud_metric_threshold_exceeded"
+#define STORE_TRIGGER_FAMILY "pmud_trigger_fired_total"
 
 /* The families that the store serves by itself. It ends with NULL. */
 extern const char *const store_reserved_families[];

@@ -52,3 +52,8 @@ test('presets', executable('test-presets',
 
 # A tool of tests/system/test_metric_tables.py.
 serve_scenario = executable('serve-scenario', 'serve-scenario.c', dependencies: harness)
+
+if has_bpf
+  test('triggers', executable('test-triggers', 'test-triggers.c', dependencies: harness),
+       suite: 'sim', timeout: 300)
+endif

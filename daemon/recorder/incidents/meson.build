@@ -1,0 +1,1 @@
+sources += files('folder.c', 'list.c', 'pending.c', 'save.c', 'saver-process.c')
