@@ -3,6 +3,9 @@
 
 #include "recorder/file/recording.h"
 
+/* What `pmud record` writes, and the other commands read, unless a file is named. */
+#define RECORDING_DEFAULT_PATH "pmud.pmud"
+
 struct recording_path {
     struct recording_location location; /* for recording_open() */
     bool is_folder;                     /* a recorder's, which may have incidents too */

@@ -203,6 +203,10 @@ struct config_setting {
  * error names no line. */
 int config_build(const struct config_setting *settings, size_t count, struct config **config,
                  struct error *error);
+/* Like config_read(), and then applies the settings as if they stood in a later file. With a NULL
+ * path, there are only the settings. */
+NEVER_NULL struct config *
+config_read_and_apply(const char *path, const struct config_setting *settings, size_t count);
 /* Puts the addresses of --listen in the place of the config's, if there are any. */
 int config_replace_listens(struct config *config, const struct strlist *addresses,
                            struct error *error);

@@ -114,13 +114,20 @@ static void apply_setting(struct loader *loader, const struct config_setting *se
     config_text_deinit(&statement.value);
 }
 
-int config_build(const struct config_setting *settings, size_t count, struct config **config,
-                 struct error *error) {
+struct config *config_read_and_apply(const char *path, const struct config_setting *settings,
+                                     size_t count) {
     CLEANUP(loader_deinit) struct loader loader;
     loader_init(&loader);
 
+    if (path)
+        include_main_file(&loader, path);
     for (size_t i = 0; i < count && !loader.is_stopped; i++)
         apply_setting(&loader, &settings[i]);
     heading_end_section(&loader);
-    return config_accept(loader_finish(&loader), config, error);
+    return loader_finish(&loader);
+}
+
+int config_build(const struct config_setting *settings, size_t count, struct config **config,
+                 struct error *error) {
+    return config_accept(config_read_and_apply(NULL, settings, count), config, error);
 }

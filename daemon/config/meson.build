@@ -4,3 +4,4 @@ sources += files(
   'listen.c', 'load.c', 'loader.c', 'located-value.c', 'presets.c', 'section-keys.c',
 )
 sources += files('recorder-keys.c')
+sources += files('settings.c')

@@ -294,6 +294,8 @@ static void add_head(const struct history_encoder *encoder) {
     buffer_printf(out, ",\"length\":%" PRIu32 ",\"next_tick\":%" PRIu64 ",\"reload_failed\":%s",
                   encoder->shape->length, history->n_ticks,
                   expose_history_reload_failed(encoder->snapshot) ? "true" : "false");
+    if (encoder->query->has_recording)
+        buffer_add_text(out, ",\"recording\":\"rolling\"");
     AUTO_FREE char *error = xstrndup(history->reload_error, sizeof(history->reload_error));
     if (*error && encoder->query->shows_reload_error)
         add_string(out, ",\"reload_error\":", error);

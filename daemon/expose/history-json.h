@@ -8,6 +8,7 @@ struct history_query {
     uint64_t first_tick;     /* earlier ones are left out */
     const char *cpus_of;     /* the one family whose CPUs are wanted, or NULL for all */
     bool shows_reload_error; /* it may quote any line of the config */
+    bool has_recording;
 };
 
 /* `history` is from snapshot_copy_history(). */

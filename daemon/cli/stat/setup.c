@@ -8,27 +8,13 @@
 #include "common/buffer.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "config/settings.h"
 #include "plan/planner.h"
 #include "store/store.h"
 
 enum {
     MAX_STEM_BYTES = 60
 };
-
-struct setting_list {
-    struct config_setting *items;
-    size_t count;
-};
-
-static void setting_list_deinit(struct setting_list *list) {
-    ARRAY_FOREACH (setting, list->items, list->count) {
-        free(setting->kind);
-        free(setting->name);
-        free(setting->key);
-        free(setting->value);
-    }
-    free(list->items);
-}
 
 static int refuse_options_without_key(const struct stat_request *request, struct error *error) {
     const struct {
@@ -88,21 +74,6 @@ static char *section_name(const struct stat_item *item, bool beside_presets, str
     return take_free_name(buffer_text(&stem), taken);
 }
 
-static void add_heading(struct setting_list *list, const char *kind, const char *name) {
-    *ARRAY_APPEND(list->items, list->count) = (struct config_setting){xstrdup(kind), xstrdup(name)};
-}
-
-static void add_key(struct setting_list *list, const char *key, const char *value) {
-    if (!value)
-        return;
-    char *line = xstrdup(value);
-    for (char *at = line; *at; at++)
-        if (isspace((unsigned char)*at))
-            *at = ' ';
-    *ARRAY_APPEND(list->items, list->count) =
-        (struct config_setting){.key = xstrdup(key), .value = line};
-}
-
 static const char *per_of(const struct stat_request *request) {
     if (aggregation_counts_cpus(request->aggregation))
         return aggregation_option(request->aggregation) + strlen("--per-");
@@ -115,19 +86,19 @@ static const char *counter_per_of(const struct stat_request *request) {
     return is_summed_here ? "host" : per_of(request);
 }
 
-static void add_metric_keys(struct setting_list *list, const struct stat_request *request,
+static void add_metric_keys(struct config_settings *list, const struct stat_request *request,
                             const struct strlist *metrics, const char *cgroups) {
     AUTO_FREE char *names = strlist_join(metrics, ", ");
-    add_key(list, "names", names);
-    add_key(list, "cgroups", cgroups);
-    add_key(list, "per", per_of(request));
-    add_key(list, "grouped", request->metric_no_group ? "no" : NULL);
-    add_key(list, "thresholds",
-            request->metric_no_threshold || !request->prints_config ? "no" : NULL);
+    config_settings_add_key(list, "names", names);
+    config_settings_add_key(list, "cgroups", cgroups);
+    config_settings_add_key(list, "per", per_of(request));
+    config_settings_add_key(list, "grouped", request->metric_no_group ? "no" : NULL);
+    config_settings_add_key(list, "thresholds",
+                            request->metric_no_threshold || !request->prints_config ? "no" : NULL);
 }
 
 /* `event_tables` is only for a config that is printed, since config_build() takes no paths. */
-static void list_settings(struct setting_list *list, const struct stat_request *request,
+static void list_settings(struct config_settings *list, const struct stat_request *request,
                           const struct stat_metric_names *chosen, const struct strlist *each_cgroup,
                           const char *event_tables) {
     bool for_daemon = request->prints_config;
@@ -137,31 +108,31 @@ static void list_settings(struct setting_list *list, const struct stat_request *
     AUTO_FREE char *interval = xasprintf("%" PRIu64 "ms", request->interval_ms);
 
     if (request->cpus || *presets || request->interval_ms || event_tables)
-        add_heading(list, "daemon", "");
-    add_key(list, "event_tables", event_tables);
-    add_key(list, "interval", for_daemon && request->interval_ms ? interval : NULL);
-    add_key(list, "cpus", request->cpus);
-    add_key(list, "presets", *presets ? presets : NULL);
+        config_settings_add_heading(list, "daemon", "");
+    config_settings_add_key(list, "event_tables", event_tables);
+    config_settings_add_key(list, "interval", for_daemon && request->interval_ms ? interval : NULL);
+    config_settings_add_key(list, "cpus", request->cpus);
+    config_settings_add_key(list, "presets", *presets ? presets : NULL);
 
     ARRAY_FOREACH (item, request->items, request->n_items) {
         AUTO_FREE char *name = section_name(item, *presets, &names);
-        add_heading(list, "counter", name);
-        add_key(list, "event", item->events);
-        add_key(list, "filter", item->filter);
+        config_settings_add_heading(list, "counter", name);
+        config_settings_add_key(list, "event", item->events);
+        config_settings_add_key(list, "filter", item->filter);
         /* A filter could make the plan choose BPF, which only the daemon has. */
-        add_key(list, "backend", item->filter && !for_daemon ? BACKEND_PERF : NULL);
-        add_key(list, "cgroups", cgroups ? cgroups : item->cgroup);
-        add_key(list, "per", counter_per_of(request));
-        add_key(list, "optional", item->origin == ITEM_NAMED ? NULL : "yes");
+        config_settings_add_key(list, "backend", item->filter && !for_daemon ? BACKEND_PERF : NULL);
+        config_settings_add_key(list, "cgroups", cgroups ? cgroups : item->cgroup);
+        config_settings_add_key(list, "per", counter_per_of(request));
+        config_settings_add_key(list, "optional", item->origin == ITEM_NAMED ? NULL : "yes");
     }
     if (chosen->metrics.count > 0) {
         AUTO_FREE char *name = take_free_name("perf", &names);
-        add_heading(list, "metrics", name);
+        config_settings_add_heading(list, "metrics", name);
         add_metric_keys(list, request, &chosen->metrics, cgroups);
     }
 }
 
-static char *format_ini(const struct setting_list *list) {
+static char *format_ini(const struct config_settings *list) {
     struct buffer text = {0};
     ARRAY_FOREACH (setting, list->items, list->count)
         if (setting->key)
@@ -225,7 +196,7 @@ int stat_setup_init(struct stat_setup *setup, const struct stat_request *request
     result = stat_metric_names_init(&names, request, kernel, event_tables, error);
     if (result < 0)
         return result;
-    CLEANUP(setting_list_deinit) struct setting_list settings = {0};
+    CLEANUP(config_settings_deinit) struct config_settings settings = {0};
     list_settings(&settings, request, &names, &setup->each_cgroup, NULL);
     if ((for_daemon && refuse_options_without_key(request, error) < 0) ||
         config_build(settings.items, settings.count, &setup->config, error) < 0)
@@ -239,7 +210,7 @@ int stat_setup_init(struct stat_setup *setup, const struct stat_request *request
     };
     if (for_daemon) {
         plan_request.reserved_families = store_reserved_families;
-        CLEANUP(setting_list_deinit) struct setting_list printed = {0};
+        CLEANUP(config_settings_deinit) struct config_settings printed = {0};
         list_settings(&printed, request, &names, &setup->each_cgroup, request->event_tables);
         setup->ini = format_ini(&printed);
         if (check_ini(request, setup->ini, error) < 0)

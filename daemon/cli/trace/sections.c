@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "config/listen.h"
+#include "config/settings.h"
 #include "event/filter.h"
 #include "event/probe.h"
 #include "event/return-event.h"
@@ -16,24 +17,13 @@
 struct section_writer {
     const struct trace_options *options;
     const char *tasks; /* a filter, or NULL */
-    struct config_setting *settings;
-    size_t n_settings;
-    struct strlist texts, names;
+    struct config_settings settings;
+    struct strlist names;
 };
 
 static void section_writer_deinit(struct section_writer *writer) {
-    free(writer->settings);
-    strlist_deinit(&writer->texts);
+    config_settings_deinit(&writer->settings);
     strlist_deinit(&writer->names);
-}
-
-/* A NULL value adds nothing. */
-static void add_key(struct section_writer *writer, const char *key, const char *value) {
-    if (!value)
-        return;
-    strlist_add(&writer->texts, value);
-    *ARRAY_APPEND(writer->settings, writer->n_settings) = (struct config_setting){
-        .key = (char *)key, .value = writer->texts.items[writer->texts.count - 1]};
 }
 
 /* Messages name the section, so it is called after its event. */
@@ -43,29 +33,32 @@ static void add_heading(struct section_writer *writer, const char *kind, const c
     for (char *at = stem; *at; at++)
         *at = isalnum((unsigned char)*at) ? *at : '_';
     strlist_take(&writer->names, xasprintf("trace%zu_%s_", writer->names.count + 1, stem));
-    *ARRAY_APPEND(writer->settings, writer->n_settings) =
-        (struct config_setting){(char *)kind, writer->names.items[writer->names.count - 1]};
+    config_settings_add_heading(&writer->settings, kind,
+                                writer->names.items[writer->names.count - 1]);
 }
 
 static void add_common_keys(struct section_writer *writer, const char *filter) {
     const struct trace_options *options = writer->options;
     AUTO_FREE char *both =
         filter && writer->tasks ? xasprintf("(%s) && (%s)", filter, writer->tasks) : NULL;
-    add_key(writer, "filter", both ?: filter ?: writer->tasks);
-    add_key(writer, "fields", options->fields);
-    add_key(writer, "cpus", options->cpus);
-    add_key(writer, "cgroups", options->cgroups);
-    add_key(writer, "stacks", options->has_stacks ? "yes" : "no");
-    add_key(writer, "max_rate", options->max_rate ?: options->has_stacks ? "1000" : "10000");
+    config_settings_add_key(&writer->settings, "filter", both ?: filter ?: writer->tasks);
+    config_settings_add_key(&writer->settings, "fields", options->fields);
+    config_settings_add_key(&writer->settings, "cpus", options->cpus);
+    config_settings_add_key(&writer->settings, "cgroups", options->cgroups);
+    config_settings_add_key(&writer->settings, "stacks", options->has_stacks ? "yes" : "no");
+    config_settings_add_key(&writer->settings, "max_rate",
+                            options->max_rate
+                                ?: options->has_stacks ? "1000"
+                                                       : "10000");
 }
 
 /* A NULL `end` makes `start` a span. */
 static void add_latency(struct section_writer *writer, const char *start, const char *end,
                         const char *filter) {
     add_heading(writer, "latency", start);
-    add_key(writer, end ? "start" : "span", start);
-    add_key(writer, "end", end);
-    add_key(writer, "trace_over", writer->options->duration ?: "0s");
+    config_settings_add_key(&writer->settings, end ? "start" : "span", start);
+    config_settings_add_key(&writer->settings, "end", end);
+    config_settings_add_key(&writer->settings, "trace_over", writer->options->duration ?: "0s");
     add_common_keys(writer, filter);
 }
 
@@ -76,7 +69,7 @@ static int add_call(struct section_writer *writer, const char *start, const char
         call_filter_split(&split, filter, probe_is_spelt_by(start) ? "retval" : "ret", error) < 0)
         return -EINVAL;
     add_latency(writer, start, end, split.at_start);
-    add_key(writer, "end_filter", split.at_end);
+    config_settings_add_key(&writer->settings, "end_filter", split.at_end);
     return 0;
 }
 
@@ -99,7 +92,7 @@ static int add_event(struct section_writer *writer, const char *text, const char
         (is_call && !text_equal(text, "exit") && !text_equal(text, "exit_group")))
         return add_call(writer, event, end, filter, error);
     add_heading(writer, "trace", event);
-    add_key(writer, "event", event);
+    config_settings_add_key(&writer->settings, "event", event);
     add_common_keys(writer, filter);
     return 0;
 }
@@ -141,7 +134,7 @@ static int build(const struct trace_options *options, const char *tasks, struct 
     ARRAY_FOREACH (events, options->events, options->n_events)
         if (add_events(&writer, events, error) < 0)
             return -EINVAL;
-    return config_build(writer.settings, writer.n_settings, config, error);
+    return config_build(writer.settings.items, writer.settings.count, config, error);
 }
 
 static int hide_others(struct config *config, char *const *wanted, struct error *error) {
