@@ -217,7 +217,7 @@ def test_a_traces_card_lists_its_events_and_says_what_is_missing(show, browser, 
     actor.do("seek(-1, 5, times=5000)")
     catch_up(browser)
     trace = fetch(pmud, "few")
-    browser.find("[data-chart=few] button").click()
+    browser.find("[data-chart=few] .to-trace button").click()
     message, notes = loaded(browser)
     assert message.startswith(f"{trace['matched']:,} events. The newest 200 are listed.")
     assert f"lost {5000 - trace['matched']:,} events" in notes
@@ -225,12 +225,12 @@ def test_a_traces_card_lists_its_events_and_says_what_is_missing(show, browser, 
     close(browser)
 
     host.wait_for(lambda: fetch(pmud, "brief")["from"] > trace["to"], "the events to go", pause=0.2)
-    browser.find("[data-chart=brief] button").click()
+    browser.find("[data-chart=brief] .to-trace button").click()
     message, notes = loaded(browser)
     assert message == "0 events." and "Earlier events are no longer retained" in notes
     close(browser)
     browser.find("[data-chart=brief] .glass").send_keys(Keys.HOME, Keys.SHIFT, Keys.RIGHT)
-    browser.find("[data-chart=brief] button").click()
+    browser.find("[data-chart=brief] .to-trace button").click()
     assert "The events of this time are no longer retained" in loaded(browser)[1]
     assert ["404" in line for line in browser.complaints()] == [True]
     close(browser)
@@ -240,7 +240,7 @@ def test_a_traces_card_lists_its_events_and_says_what_is_missing(show, browser, 
     browser.execute_script("""const real = fetch; window.fetch = (url, options) =>
         url.startsWith("trace/") ? Promise.resolve(new Response(arguments[0], {status: 403}))
                                  : real(url, options)""", refusal)
-    browser.find("[data-chart=few] button").click()
+    browser.find("[data-chart=few] .to-trace button").click()
     assert f"pmud refuses this request: {refusal}. Or open" in loaded(browser)[1]
 
 

@@ -1,8 +1,9 @@
 // The instructions and source of the function that was clicked in the dialog's flame graph.
 import {find, make} from "./dom.js";
+import {LatestRequest, messageOf} from "./request.js";
 
 const listing = find("#profile-annotation");
-let request = new AbortController();
+const request = new LatestRequest();
 
 export function hideAnnotation() {
   request.abort();
@@ -28,14 +29,13 @@ function showListing(text) {
 
 /** @param {string} source */
 async function load(source) {
-  request = new AbortController();
-  const {signal} = request;
+  const signal = request.restart();
   listing.textContent = "Loading\u2026";
   try {
     showListing(await (await fetch(source, {signal})).text());
   } catch (error) {
     if (!signal.aborted)
-      listing.textContent = /** @type {Error} */ (error).message;
+      listing.textContent = messageOf(error);
   }
 }
 

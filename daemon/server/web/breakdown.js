@@ -1,5 +1,5 @@
 // The list of a breakdown over a span. For rates, its rows add up to the total.
-import {mean} from "./model.js";
+import {highest, mean} from "./model.js";
 
 /**
  * @typedef {import("./model.js").Metric} Metric
@@ -25,39 +25,36 @@ function restOf(total, rows) {
   });
 }
 
-/** @param {Entry} entry */
-const peakOf = ({values}) => Math.max(0, ...values.map(value => value ?? 0));
-
 /** @param {Reading[]} readings */
 function highestFirst(readings) {
-  return readings.sort((a, b) => (b.value ?? -Infinity) - (a.value ?? -Infinity) || peakOf(b) - peakOf(a))
+  return readings.sort((a, b) => (b.value ?? -Infinity) - (a.value ?? -Infinity) || highest([b]) - highest([a]))
     .slice(0, MAX_ROWS);
 }
 
 /**
  * The number of rows does not depend on the span, so the card keeps its height under the pointer.
- * @param {Metric} metric @param {Entry[]} entries @param {number[]} times
+ * @param {Metric} metric @param {Entry[]} entries @param {number[]} durations
  * @param {import("./model.js").Span} span
  * @returns {Reading[]}
  */
-export function rank(metric, entries, times, span) {
+export function rank(metric, entries, durations, span) {
   const total = metric.values;
-  const readings = entries.map(entry => ({...entry, value: mean(entry.values, times, span)}));
+  const readings = entries.map(entry => ({...entry, value: mean(entry.values, durations, span)}));
   if (metric.type === "gauge")
     return highestFirst(readings);
 
   // In a tick in which a label set had no row, its hits are in "other". So all rows cover the same ticks.
   const unnamed = restOf(total, entries);
   const rows = highestFirst(readings.map(reading => {
-    if (reading.value === null || mean(total, times, span) === null)
+    if (reading.value === null || mean(total, durations, span) === null)
       return reading;
     const values = total.map((value, i) => value === null ? null : reading.values[i] ?? 0);
     const isLowerBound = unnamed.some((rest, i) => i >= span[0] && i <= span[1] && rest && reading.values[i] === null);
-    return {...reading, value: mean(values, times, span), isLowerBound};
+    return {...reading, value: mean(values, durations, span), isLowerBound};
   }));
   if (entries.length <= MAX_ROWS && !unnamed.some(Boolean))
     return rows;
   const values = restOf(total, rows);
   return [...rows, {name: "other", title: "The total without the rows above", colour: "transparent", values,
-                    value: mean(values, times, span)}];
+                    value: mean(values, durations, span)}];
 }

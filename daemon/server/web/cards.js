@@ -1,18 +1,22 @@
 // The cards with line charts. draw() runs after each tick. read() updates the numbers, and also runs
 // whenever the cursor or the selected range moves.
+import {meanBefore} from "./before.js";
 import {rank} from "./breakdown.js";
 import {make, palette, setText} from "./dom.js";
-import {focus, periodOf, shownSpan} from "./focus.js";
-import {dateAndClock, nameOfPart, namesOfParts, queryOf, formatValue, split, titleOf, unitOf} from "./format.js";
-import {keyOfPart, mean} from "./model.js";
+import {focus, periodOf, shownSpan, showsPickedRange} from "./focus.js";
+import {dateAndClock, formatValue, nameOfPart, namesOfParts, printable, queryOf, split, titleOf, unitOf}
+  from "./format.js";
+import {keyOfPart, mean, peakOf} from "./model.js";
 import {savePicture} from "./picture.js";
 import {Plot} from "./plot.js";
+import {recording, runAt} from "./recording.js";
+import {showWindow, windowAround} from "./zoom.js";
 
 /**
  * @typedef {import("./model.js").History} History
  * @typedef {import("./model.js").Metric} Metric
- * @typedef {import("./model.js").Values} Values
- * @typedef {{name: string, title: string, values: Values, colour: string, isInner?: boolean}} Entry
+ * @typedef {import("./model.js").Row} Row
+ * @typedef {Row & {name: string, title: string, colour: string, isInner?: boolean, before?: () => number | null}} Entry
  */
 
 /** @param {string} unit */
@@ -25,6 +29,15 @@ function valueAxis(unit) {
   };
 }
 
+/** @param {Row} row @returns {Row} */
+const rowOf = ({values, max, min}) => ({values, max, min});
+
+/**
+ * The seconds that each of a metric's values covers.
+ * @param {Metric} metric
+ */
+export const durationsOf = metric => metric.measured ?? focus.durations;
+
 export class Card {
   /** @param {string} title */
   constructor(title) {
@@ -33,13 +46,16 @@ export class Card {
     this.digits = make("span");
     this.unit = make("small");
     this.help = make("p", {className: "help"});
+    this.peak = make("button", {title: "Zoom to the highest tick", onclick: () => this.zoomToPeak()});
+    this.before = make("span");
+    this.beside = make("p", {className: "beside", hidden: true}, this.before, this.peak);
     this.body = make("div", {className: "body"}, this.plot.element);
     this.query = make("code");
     this.absence = make("p", {className: "absence", hidden: true});
     const save = make("button", {title: "Save this chart as a picture", onclick: () => this.save(title)}, "Save");
     this.element = make("article", {className: "card"},
       make("div", {className: "head"}, this.heading, make("span", {className: "value"}, this.digits, this.unit)),
-      this.help, this.absence, this.body,
+      make("div", {className: "subhead"}, this.help, this.beside), this.absence, this.body,
       make("div", {className: "more"}, make("details", {}, make("summary", {}, "PromQL"), this.query), save));
     this.element.dataset.chart = title;
     /** @type {Metric | null} */
@@ -49,8 +65,17 @@ export class Card {
   /** @param {string} title */
   save(title) {
     const {from, to} = periodOf(shownSpan());
+    const host = recording.kind === "file" ? printable(String(runAt(to)?.host ?? "")) : location.host;
     savePicture(this.element, `${title} ${dateAndClock(to)}`.replace(/\W+/g, "-"),
-      `${location.host} \u00b7 numbers of ${dateAndClock(from)} \u2013 ${dateAndClock(to)}`);
+      `${host} \u00b7 numbers of ${dateAndClock(from)} \u2013 ${dateAndClock(to)}`);
+  }
+
+  zoomToPeak() {
+    const peak = this.metric && peakOf(this.metric, shownSpan());
+    if (!peak)
+      return;
+    const period = periodOf([peak.index, peak.index]);
+    showWindow(windowAround(period), focus.isCoarse ? null : period);
   }
 
   /** @param {string} text Why there is no chart, or "" if there is one. */
@@ -69,24 +94,47 @@ export class Card {
     setText(this.query, query);
   }
 
-  /** @param {History} history @param {Metric} metric */
-  draw(history, metric) {
+  /** @param {History} _history @param {Metric} metric */
+  draw(_history, metric) {
     const only = metric.parts?.length === 1 ? [nameOfPart(metric.parts[0].labels)] : [];
     this.label(metric, queryOf(metric, []), [metric.help, ...only].join(" \u00b7 "));
-    this.plot.draw(history.interval_seconds, () => ({
-      lines: [{values: metric.values, colour: palette("--series")[metric.type === "gauge" ? 2 : 0]}],
+    this.plot.draw(() => ({
+      lines: [{...rowOf(metric), colour: palette("--series")[metric.type === "gauge" ? 2 : 0]}],
       yAxis: valueAxis(unitOf(metric)),
-      options: {fillGraph: true, fillAlpha: 0.12},
+      options: {fillGraph: !focus.isCoarse, fillAlpha: 0.12},
     }));
   }
 
   read() {
     if (!this.metric)
       return;
-    const [digits, unit] = split(mean(this.metric.values, focus.times, shownSpan()), unitOf(this.metric));
+    const span = shownSpan();
+    const [digits, unit] = split(mean(this.metric.values, durationsOf(this.metric), span), unitOf(this.metric));
     setText(this.digits, digits);
     setText(this.unit, unit);
+    this.readBeside(this.metric, span);
     this.plot.showFocus();
+  }
+
+  /** @param {number | null} value @param {Metric} metric */
+  format(value, metric) {
+    return formatValue(value, unitOf(metric));
+  }
+
+  /**
+   * In a recording, the highest tick and the time before stand beside the mean.
+   * @param {Metric} metric @param {import("./model.js").Span} span
+   */
+  readBeside(metric, span) {
+    this.beside.hidden = !focus.window;
+    if (!focus.window)
+      return;
+    /** @param {number | null} value */
+    const text = value => this.format(value, metric);
+    const peak = focus.isCoarse || span[0] < span[1] ? peakOf(metric, span) : null;
+    setText(this.peak, peak ? `peak ${text(peak.value)}` : "");
+    this.peak.hidden = !peak;
+    setText(this.before, showsPickedRange() ? `before ${text(meanBefore(metric))}` : "");
   }
 }
 
@@ -103,11 +151,19 @@ class ListCard extends Card {
 
   /** @param {import("./breakdown.js").Reading[]} rows @param {string} unit */
   fillList(rows, unit) {
-    this.list.replaceChildren(...rows.map(row => {
+    const isRecorded = focus.window !== null;
+    /** @param {string[]} texts */
+    const columns = (...texts) => isRecorded ? texts.map(text => make("small", {}, text)) : [];
+    const heading = make("li", {className: "columns"}, make("span"), ...columns("before", "peak", "mean"));
+    this.list.classList.toggle("recorded", isRecorded);
+    this.list.replaceChildren(...isRecorded ? [heading] : [], ...rows.map(row => {
+      // The highest tick of "other" cannot be told from those of the rows.
+      const peak = isRecorded && (row.max || !focus.isCoarse) ? peakOf(row, shownSpan())?.value : null;
+      const before = showsPickedRange() ? formatValue(row.before?.() ?? null, unit) : "";
       const swatch = make("i", {hidden: row.isInner});
       swatch.style.background = row.colour;
       return make("li", {title: row.title, className: row.isInner ? "inner" : ""},
-        swatch, make("span", {}, row.name),
+        swatch, make("span", {}, printable(row.name)), ...columns(before, formatValue(peak ?? null, unit)),
         make("b", {}, (row.isLowerBound ? "\u2265 " : "") + formatValue(row.value, unit)));
     }));
   }
@@ -137,8 +193,8 @@ export class BreakdownCard extends ListCard {
     return keys.map(key => palette("--series")[this.colours.get(key) ?? 0]);
   }
 
-  /** @param {History} history @param {Metric} metric */
-  draw(history, metric) {
+  /** @param {History} _history @param {Metric} metric */
+  draw(_history, metric) {
     const parts = metric.parts ?? [];
     const by = [...new Set(parts.flatMap(part => Object.keys(part.labels)))];
     this.label(metric, `topk by (instance) (8, ${queryOf(metric, by)})`);
@@ -146,9 +202,10 @@ export class BreakdownCard extends ListCard {
     const colours = this.assignColours(parts.map(keyOfPart));
     const entries = this.entries = parts.map((part, i) => {
       const title = Object.entries(part.labels).map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(", ");
-      return {name: names[i], title, values: part.values, colour: colours[i]};
+      return {name: names[i], title, ...rowOf(part), colour: colours[i],
+              before: () => meanBefore(metric, keyOfPart(part))};
     });
-    this.plot.draw(history.interval_seconds, () => ({
+    this.plot.draw(() => ({
       lines: entries,
       yAxis: valueAxis(unitOf(metric)),
       // A label set with only one tick is a point without a line.
@@ -159,7 +216,7 @@ export class BreakdownCard extends ListCard {
   read() {
     super.read();
     if (this.metric)
-      this.fillList(rank(this.metric, this.entries, focus.times, shownSpan()), unitOf(this.metric));
+      this.fillList(rank(this.metric, this.entries, durationsOf(this.metric), shownSpan()), unitOf(this.metric));
   }
 }
 
@@ -185,7 +242,7 @@ export class TopDownCard extends ListCard {
   draw(history, metric) {
     this.entries = TOP_DOWN.flatMap(({name, colour, inner}) => [name, ...inner].flatMap(share =>
       history.metrics.filter(other => other.name === nameOfShare(share)).map(found => ({
-        name: share.replace("_", " "), title: found.help, values: found.values,
+        name: share.replace("_", " "), title: found.help, ...rowOf(found), before: () => meanBefore(found),
         colour: palette("--series")[colour], isInner: share !== name,
       }))));
     const outer = this.entries.filter(entry => !entry.isInner);
@@ -197,7 +254,7 @@ export class TopDownCard extends ListCard {
     const isWhole = history.times.map((_, i) => outer.every(entry => entry.values[i] !== null));
     const lines = (outer.length > 0 ? outer : this.entries).map(({values, colour}) =>
       ({colour, values: values.map((value, i) => isWhole[i] ? value : null)}));
-    this.plot.draw(history.interval_seconds, () => ({
+    this.plot.draw(() => ({
       lines,
       yAxis: {...valueAxis("%"), valueRange: [0, 1.05]},
       options: {stackedGraph: true, stackedGraphNaNFill: "none", fillAlpha: 0.75, strokeWidth: 1},
@@ -205,7 +262,8 @@ export class TopDownCard extends ListCard {
   }
 
   read() {
-    this.fillList(this.entries.map(entry => ({...entry, value: mean(entry.values, focus.times, shownSpan())})), "%");
+    const span = shownSpan();
+    this.fillList(this.entries.map(entry => ({...entry, value: mean(entry.values, focus.durations, span)})), "%");
     this.plot.showFocus();
   }
 }

@@ -1,7 +1,9 @@
 // Which cards match the words in the filter.
+import {compared} from "./before.js";
+import {focus} from "./focus.js";
 import {nameOfPart} from "./format.js";
 import {definitionOf} from "./model.js";
-import {victimsOf} from "./waits.js";
+import {recordedWaits, victimsOf} from "./waits.js";
 
 /**
  * What people call a thing that the kernel calls otherwise, and the tracepoint behind a built-in event.
@@ -25,6 +27,7 @@ export function matchesFilter(filter, history, {title, metric}) {
   const own = [title, metric.name, metric.section, metric.help, definitionOf(history, metric.section).events]
     .join(" ").toLowerCase();
   const others = OTHER_WORDS.filter(([pattern]) => pattern.test(own)).map(([, words]) => words);
-  const text = [own, ...others, ...labels, ...victimsOf(metric)].join(" ").toLowerCase();
+  const victims = focus.window ? recordedWaits(compared.waits[0], metric)?.victims.keys() ?? [] : victimsOf(metric);
+  const text = [own, ...others, ...labels, ...victims].join(" ").toLowerCase();
   return filter.toLowerCase().split(/\s+/).every(word => text.includes(word));
 }

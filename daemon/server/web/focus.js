@@ -1,17 +1,39 @@
-// The cursor and the selected time range, which all charts share.
-import {lengthOf} from "./model.js";
+// The time axis, the cursor and the selected range, which all charts share. A point of the axis is a
+// tick, or in a long window of a recording several ticks.
+import {SLACK_SECONDS, lengthOf} from "./model.js";
 
 /**
  * @typedef {import("./model.js").Span} Span
  * @typedef {import("./link.js").Period} Period
  */
 
-/** The history's times are rounded. */
-const SLACK_SECONDS = 0.002;
-
 export const focus = {
-  /** @type {number[]} */
+  /**
+   * When each point ends.
+   * @type {number[]}
+   */
   times: [],
+  /**
+   * The seconds that were measured in each point.
+   * @type {number[]}
+   */
+  durations: [],
+  /** The seconds of a tick. */
+  interval: 1,
+  /** Whether a point may be more than one tick. */
+  isCoarse: false,
+  /**
+   * The time that the charts show of a recording, or null while they are live.
+   * @type {Period | null}
+   */
+  window: null,
+  /**
+   * The parts of the window that were not recorded.
+   * @type {Period[]}
+   */
+  gaps: [],
+  /** @type {import("./recording.js").Mark[]} */
+  marks: [],
   /**
    * The time of the tick under the pointer.
    * @type {number | null}
@@ -34,6 +56,29 @@ export const focus = {
 };
 
 /**
+ * @param {import("./model.js").History} history @param {Period | null} window
+ * @param {import("./recording.js").Mark[]} marks Those of other times are left out.
+ */
+export function setTimes(history, window, marks) {
+  const {times} = history;
+  focus.times = times;
+  focus.durations = history.durations ?? times.map((_, i) => lengthOf(times, i));
+  focus.interval = history.interval_seconds || focus.interval;
+  focus.isCoarse = Boolean(history.step_seconds);
+  focus.window = window;
+  const first = window?.from ?? startOf(0);
+  focus.marks = marks.filter(({time}) => time >= first - SLACK_SECONDS);
+  focus.gaps = [];
+  if (!window || times.length === 0)
+    return;
+  const ends = [{from: window.from, to: startOf(0)}, {from: times[times.length - 1], to: window.to}];
+  focus.gaps = [
+    ...times.flatMap((_, i) => focus.durations[i] === 0 ? [periodOf([i, i])] : []),
+    ...ends.filter(({from, to}) => to - from > Math.max(history.step_seconds ?? 0, 1.5 * focus.interval)),
+  ];
+}
+
+/**
  * The tick whose interval holds that time.
  * @param {number} time
  */
@@ -52,12 +97,17 @@ export function chosenSpan() {
   return focus.cursor === null ? null : [indexAt(focus.cursor), indexAt(focus.cursor)];
 }
 
+/** @returns {Span} */
+export function wholeSpan() {
+  return [0, focus.times.length - 1];
+}
+
 /**
- * chosenSpan(), or else the last tick.
+ * chosenSpan(), or else the last tick of live charts, and the whole window of a recording.
  * @returns {Span}
  */
 export function shownSpan() {
-  return chosenSpan() ?? [focus.times.length - 1, focus.times.length - 1];
+  return chosenSpan() ?? (focus.window ? wholeSpan() : [focus.times.length - 1, focus.times.length - 1]);
 }
 
 /**
@@ -65,7 +115,20 @@ export function shownSpan() {
  * @returns {Span}
  */
 export function pickedSpan() {
-  return (focus.range && chosenSpan()) ?? [0, focus.times.length - 1];
+  return (focus.range && chosenSpan()) ?? wholeSpan();
+}
+
+/**
+ * The same as a time, which need not begin or end with a point.
+ * @returns {Period}
+ */
+export function pickedPeriod() {
+  return focus.period ?? focus.window ?? periodOf(wholeSpan());
+}
+
+/** Whether the numbers that are shown are those of the picked range of a recording, not of the cursor. */
+export function showsPickedRange() {
+  return focus.window !== null && (focus.range !== null || (focus.cursor === null && !focus.period));
 }
 
 /**
@@ -73,7 +136,7 @@ export function pickedSpan() {
  * @param {number} index
  */
 export function startOf(index) {
-  return focus.times[index] - lengthOf(focus.times, index);
+  return index > 0 ? focus.times[index - 1] : focus.times[0] - focus.durations[0];
 }
 
 /** @param {Span} span @returns {Period} */

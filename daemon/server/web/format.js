@@ -6,6 +6,8 @@ const PREFIXES = ["n", "\u00b5", "m", "", "k", "M", "G", "T", "P", "E"];
 const SYMBOLS = new Map([
   ["seconds", "s"], ["bytes", "B"], ["joules", "J"], ["hertz", "Hz"], ["watts", "W"], ["ratio", "%"],
 ]);
+/** @type {[number, string][]} */
+const LENGTHS = [[86400, "days"], [3600, "h"], [60, "min"]];
 
 /**
  * The symbol of a metric's unit, such as "B". It comes from a fixed list, because dygraphs renders
@@ -97,7 +99,7 @@ export function printable(text) {
  * @param {number} seconds @param {boolean} [withTenths]
  */
 export function clock(seconds, withTenths) {
-  const date = new Date(seconds * 1000);
+  const date = new Date(Math.round(seconds * 1000));
   return date.toTimeString().slice(0, 8) + (withTenths ? `.${Math.floor(date.getMilliseconds() / 100)}` : "");
 }
 
@@ -111,20 +113,34 @@ export function dateAndClock(seconds) {
   return `${day.join("-")} ${clock(seconds)}`;
 }
 
+/** @param {number} seconds */
+const dayOf = seconds => new Date(seconds * 1000).toDateString();
+
 /**
- * Local times, with the date unless it is today.
- * @param {{from: number, to: number}} period
+ * Local time, with the date unless it is today.
+ * @param {number} seconds @param {boolean} [withTenths] @param {number} [today] Any time of that day.
  */
-export function nameOfPeriod({from, to}) {
-  /** @param {number} seconds */
-  const dayOf = seconds => new Date(seconds * 1000).toDateString();
-  return `${(dayOf(from) === dayOf(Date.now() / 1000) ? clock : dateAndClock)(from)} \u2013 ${
-    (dayOf(to) === dayOf(from) ? clock : dateAndClock)(to)}`;
+export function nameOfTime(seconds, withTenths, today = Date.now() / 1000) {
+  return (dayOf(seconds) === dayOf(today) ? "" : dateAndClock(seconds).slice(0, -8)) + clock(seconds, withTenths);
+}
+
+/** @param {{from: number, to: number}} period @param {boolean} [withTenths] */
+export function nameOfPeriod({from, to}, withTenths = to - from < 0.95) {
+  return `${nameOfTime(from, withTenths)} \u2013 ${nameOfTime(to, withTenths, from)}`;
+}
+
+/**
+ * A length of time, to two or three digits.
+ * @param {number} seconds
+ */
+export function nameOfLength(seconds) {
+  const [size, unit] = LENGTHS.find(([least]) => seconds >= 2 * least) ?? [1, "s"];
+  return `${Number((seconds / size).toPrecision(seconds / size < 100 ? 2 : 3))} ${unit}`;
 }
 
 /** @param {Metric} metric */
 export function titleOf(metric) {
-  return metric.name.replace(/^pmud_|_total$/g, "");
+  return printable(metric.name.replace(/^pmud_|_total$/g, ""));
 }
 
 /** The values of the label `culprit` that name no cgroup. */

@@ -1,12 +1,16 @@
 // The card of a counter with `by = culprit`: a table with a row for each victim and a column for each
 // culprit, above the chart of the busiest pairs.
+import {compared} from "./before.js";
 import {BreakdownCard} from "./cards.js";
-import {find, make, setText} from "./dom.js";
+import {make, setText} from "./dom.js";
 import {chosenSpan, focus, startOf} from "./focus.js";
-import {SPECIAL_CULPRITS, clock, nameOfCulprit, shortPaths} from "./format.js";
-import {waitsOf} from "./waits.js";
+import {SPECIAL_CULPRITS, nameOfCulprit, nameOfPeriod, printable, shortPaths} from "./format.js";
+import {linked} from "./link.js";
+import {recordedWaits, waitsOf} from "./waits.js";
+import {canZoom} from "./zoom.js";
 
 /**
+ * @typedef {import("./waits.js").Waits} Waits
  * @typedef {{victim: string, culprits: Map<string, number>, total: number}} Row
  * @typedef {{key: string, name: string, culprits: string[]}} Column It adds up these culprits.
  */
@@ -107,6 +111,8 @@ export class MatrixCard extends BreakdownCard {
     this.names = new Map();
     this.chosen = {victim: "", column: TOTAL};
     this.showsAll = false;
+    /** @type {Waits | null} */
+    this.waitsBefore = null;
     this.listen();
   }
 
@@ -115,18 +121,15 @@ export class MatrixCard extends BreakdownCard {
     if (!this.metric || focus.times.length === 0)
       return;
     const span = chosenSpan();
-    const last = focus.times[focus.times.length - 1];
-    const waits = span ? waitsOf(this.metric, startOf(span[0]), focus.times[span[1]])
-      : waitsOf(this.metric, last - LIVE_SECONDS, Infinity);
-    setText(this.period, waits
-      ? `Milliseconds of waiting per second, ${clock(waits.start)} \u2013 ${clock(waits.end)}. ` +
-        "1000 is one task that waits all the time."
-      : "The table has no numbers for this time. It covers what pmud measured while this page was open.");
+    const waits = this.findWaits(this.metric);
+    this.waitsBefore = focus.window ? recordedWaits(compared.waits[1], this.metric) : null;
+    setText(this.period, this.describePeriod(waits));
     // The table keeps its height, or the chart would move away from under the pointer.
     this.frame.style.visibility = waits ? "" : "hidden";
-    if (span && !this.frame.style.height)
+    const isSteady = span && !(focus.window && waits);
+    if (isSteady && !this.frame.style.height)
       this.frame.style.height = `${this.frame.offsetHeight}px`;
-    else if (!span)
+    else if (!isSteady)
       this.frame.style.height = "";
     if (waits) {
       this.chooseRows(waits.victims);
@@ -134,6 +137,41 @@ export class MatrixCard extends BreakdownCard {
       this.fill();
     }
     setText(this.sentence, waits ? this.explain() : "");
+  }
+
+  /**
+   * In a recording, the table is of the picked range and does not follow the cursor.
+   * @param {import("./model.js").Metric} metric
+   */
+  findWaits(metric) {
+    const span = chosenSpan();
+    if (focus.window)
+      return recordedWaits(compared.waits[0], metric);
+    return span ? waitsOf(metric, startOf(span[0]), focus.times[span[1]])
+      : waitsOf(metric, focus.times[focus.times.length - 1] - LIVE_SECONDS, Infinity);
+  }
+
+  /** @param {Waits | null} waits */
+  describePeriod(waits) {
+    if (waits)
+      return `Milliseconds of waiting per second, ${nameOfPeriod({from: waits.start, to: waits.end})}. ` +
+        "1000 is one task that waits all the time." + (this.waitsBefore ? " The small numbers are from before." : "");
+    if (focus.window)
+      return compared.waits[0] ? "No waits were recorded in this time." : compared.error || "Loading\u2026";
+    return "The table has no numbers for this time. It covers what pmud measured while this page was open." +
+      (canZoom() ? " Zoom in to read this time from the recording." : "");
+  }
+
+  /**
+   * A row's waits by column in the time before, or null if they are not known.
+   * @param {Row} row
+   */
+  rowBefore({victim}) {
+    if (!this.waitsBefore)
+      return null;
+    const culprits = this.waitsBefore.victims.get(victim) ?? new Map();
+    const row = {victim, culprits, total: sum([...culprits.values()])};
+    return this.columns.map(column => this.waitOf(row, column));
   }
 
   /** Nothing changes places while the table has the keyboard. */
@@ -145,7 +183,7 @@ export class MatrixCard extends BreakdownCard {
   chooseRows(victims) {
     const totals = new Map([...victims].map(([victim, culprits]) => [victim, sum([...culprits.values()])]));
     const all = keepOrder(ranked(totals), this.isHeld() ? this.rows.map(row => row.victim) : []);
-    const words = /** @type {HTMLInputElement} */ (find("#filter")).value.toLowerCase().split(/\s+/);
+    const words = linked("filter").toLowerCase().split(/\s+/);
     const matches = all.filter(victim => words.every(word => victim.toLowerCase().includes(word)));
     const wanted = matches.length > 0 ? matches : all;
     this.rows = wanted.slice(0, this.showsAll ? Infinity : FEW_ROWS).map(victim =>
@@ -176,7 +214,7 @@ export class MatrixCard extends BreakdownCard {
 
   /** @param {string} party A victim or a culprit. */
   nameOf(party) {
-    return nameOfCulprit(this.names.get(party) ?? party);
+    return printable(nameOfCulprit(this.names.get(party) ?? party));
   }
 
   /** @param {Row} row @param {Column} column */
@@ -208,15 +246,18 @@ export class MatrixCard extends BreakdownCard {
     for (const [y, line] of resize(this.lines, rows.length, () => make("tr")).entries()) {
       const row = rows[y];
       const [head, ...cells] = resize(line, 1 + columns.length, x =>
-        x > 0 ? make("td", {id: `${this.table.id}-${y}-${x - 1}`})
+        x > 0 ? make("td", {id: `${this.table.id}-${y}-${x - 1}`}, make("span"), make("small"))
         : make("th", {scope: "row"}, make("span"), make("small")));
       head.title = row.victim;
       setText(head.children[0], this.nameOf(row.victim));
       setText(head.children[1], this.listCulprits(row, ranked(row.culprits).slice(0, 1)));
       const waits = columns.map(column => this.waitOf(row, column));
       const steps = roundTogether(waits.slice(1));
+      const before = this.rowBefore(row);
       for (const [x, cell] of cells.entries()) {
-        setText(cell, waits[x] > 0 ? formatSteps(x > 0 ? steps[x - 1] : sum(steps)) : "");
+        const [now, earlier] = cell.children;
+        setText(now, waits[x] > 0 ? formatSteps(x > 0 ? steps[x - 1] : sum(steps)) : "");
+        setText(earlier, before && (before[x] > 0 || waits[x] > 0) ? formatSteps(before[x] * STEPS_PER_SECOND) : "");
         cell.style.setProperty("--level", x > 0 ? Math.sqrt(waits[x] / most).toFixed(2) : "0");
         cell.ariaSelected = String(y === chosenY && x === chosenX);
       }
@@ -243,7 +284,7 @@ export class MatrixCard extends BreakdownCard {
       return `${this.nameOf(row.victim)} did not wait for ${column.key === MORE ? "any of these" : column.name}.`;
     const first = culprits.filter((culprit, i) =>
       i === 0 || (i < 4 && (row.culprits.get(culprit) ?? 0) >= row.total / 100));
-    return `${this.nameOf(row.victim)} waited ${this.lines.children[y].children[1].textContent} ms/s: ` +
+    return `${this.nameOf(row.victim)} waited ${this.lines.children[y].querySelector("td span")?.textContent} ms/s: ` +
       `${this.listCulprits(row, first)}${first.length < culprits.length ? ", \u2026" : "."}`;
   }
 

@@ -3,14 +3,14 @@ dygraphs = get_option('dygraphs_dir') / 'dygraph.min.js'
 page_files = []
 if get_option('dygraphs').require(import('fs').is_file(dygraphs),
     error_message: 'no ' + dygraphs + '; install libjs-dygraphs, or set -Ddygraphs_dir').allowed()
-  page_files = files(dygraphs, 'cards.js', 'dom.js', 'focus.js', 'format.js', 'heat.js', 'icon.svg',
-                     'index.html', 'main.js', 'matrix.js', 'metric-tree.js', 'model.js', 'page.css',
-                     'perf-metrics.js', 'plot.js', 'problems.js', 'profile.js', 'waits.js')
-  page_files += files('annotation.js')
-  page_files += files('breakdown.js', 'filter.js', 'link.js', 'picture.js', 'profile-table.js',
-                      'status.js')
-  page_files += files('flame-graph.js', 'trace.js', 'trace-cards.js', 'trace-list.js',
-                      'trace-query.js')
+  page_files = files(dygraphs,
+    'annotation.js', 'before.js', 'breakdown.js', 'cards.js', 'config.js', 'dashboard.js',
+    'dialog.js', 'dom.js', 'filter.js', 'flame-graph.js', 'focus.js', 'format.js', 'heat.js',
+    'icon.svg', 'incidents.js', 'index.html', 'link.js', 'live.js', 'main.js', 'marks.js',
+    'matrix.js', 'metric-tree.js', 'model.js', 'page.css', 'perf-metrics.js', 'picker.js',
+    'picture.js', 'plot.js', 'problems.js', 'profile-table.js', 'profile.js', 'recording.js',
+    'request.js', 'status.js', 'strip.js', 'theme.js', 'time-axis.js', 'trace-cards.js',
+    'trace-list.js', 'trace-query.js', 'trace.js', 'waits.js', 'zoom.js')
 endif
 
 sources += custom_target('embedded-page',

@@ -1,9 +1,11 @@
 // The cards of [metrics] sections: top-down as a tree that opens level by level, and the other metrics.
-import {Card} from "./cards.js";
+import {meanBefore} from "./before.js";
+import {Card, durationsOf} from "./cards.js";
 import {make, setChildren, setChoices, setText} from "./dom.js";
-import {chosenSpan, focus, startOf} from "./focus.js";
+import {chosenSpan, focus, shownSpan, showsPickedRange, startOf} from "./focus.js";
 import {formatValue, unitOf} from "./format.js";
-import {readingsOf} from "./perf-metrics.js";
+import {mean} from "./model.js";
+import {SectionReadings, readingsOf} from "./perf-metrics.js";
 
 /**
  * @typedef {import("./model.js").History} History
@@ -18,6 +20,12 @@ export function isInTree(metric) {
   return Boolean(metric.metric?.level);
 }
 
+/**
+ * The readings come from /metrics.json, so a recording has none.
+ * @param {string} section
+ */
+const liveReadingsOf = section => focus.window ? new SectionReadings() : readingsOf(section);
+
 /** A metric that is not part of top-down. */
 export class PerfMetricCard extends Card {
   /** @param {string} title */
@@ -30,7 +38,7 @@ export class PerfMetricCard extends Card {
   /** @param {History} history @param {Metric} metric */
   draw(history, metric) {
     super.draw(history, metric);
-    const count = readingsOf(metric.section).countPastThreshold(metric.name);
+    const count = liveReadingsOf(metric.section).countPastThreshold(metric.name);
     this.mark.hidden = count === 0;
     setText(this.mark, metric.series > 1 ? `${count} now ${PAST_THRESHOLD}` : `now ${PAST_THRESHOLD}`);
   }
@@ -44,7 +52,9 @@ class TreeRow {
     this.mark = make("mark", {hidden: true}, PAST_THRESHOLD);
     this.bar = make("i");
     this.value = make("b");
-    this.button = make("button", {}, make("span", {}, metric.metric?.name ?? ""), this.mark, this.bar, this.value);
+    this.before = make("small");
+    this.button = make("button", {}, make("span", {}, metric.metric?.name ?? ""), this.mark, this.before, this.bar,
+      this.value);
     this.children = make("ul", {hidden: true});
     this.element = make("li", {}, this.button, this.children);
     this.button.onclick = () => {
@@ -68,6 +78,7 @@ class TreeRow {
   show(reading) {
     const unit = unitOf(this.metric);
     setText(this.value, formatValue(reading?.value ?? null, unit));
+    setText(this.before, showsPickedRange() ? `before ${formatValue(meanBefore(this.metric), unit)}` : "");
     this.mark.hidden = !reading?.isPastThreshold;
     this.bar.style.setProperty("--share", String(unit === "%" ? reading?.value ?? 0 : 0));
   }
@@ -85,6 +96,9 @@ export class MetricTreeCard extends Card {
     this.heading.append(this.places);
     this.roots = make("ul", {className: "tree"});
     this.chartName = make("code");
+    this.note = make("p", {className: "note"},
+      "These are the means of all series. A single series, and the thresholds, are shown only while the page is live.");
+    this.body.before(this.note);
     this.body.prepend(this.roots);
     this.body.append(make("div", {className: "chosen"}, this.chartName, this.help, this.plot.element));
     /**
@@ -104,6 +118,8 @@ export class MetricTreeCard extends Card {
       this.redraw();
     })]));
     const rows = [...this.rows.values()];
+    for (const metric of metrics)
+      Object.assign(this.rows.get(metric.id) ?? {}, {metric});
     const names = new Set(metrics.map(({metric}) => metric?.name));
     /** @param {(parent: string) => boolean} isWanted */
     const under = isWanted => rows.filter(row => isWanted(row.metric.metric?.parent ?? "")).map(row => row.element);
@@ -122,11 +138,12 @@ export class MetricTreeCard extends Card {
       this.draw(history, metric);
       this.read();
     };
-    const readings = readingsOf(this.section);
+    const readings = liveReadingsOf(this.section);
     const choices = readings.choices();
     setChoices(this.places, choices);
     this.places.value = readings.place;
     this.places.hidden = choices.length < 2;
+    this.note.hidden = !focus.window;
 
     const metrics = history.metrics.filter(other =>
       other.section === this.section && isInTree(other) && !readings.isOfOtherPmu(other.name));
@@ -142,8 +159,14 @@ export class MetricTreeCard extends Card {
   read() {
     const span = chosenSpan();
     const readings = readingsOf(this.section);
-    for (const row of this.rows.values())
-      row.show(readings.mean(row.metric.name, span && [startOf(span[0]), focus.times[span[1]]]));
+    for (const row of this.rows.values()) {
+      const {metric} = row;
+      const value = focus.window && mean(metric.values, durationsOf(metric), shownSpan());
+      row.show(!focus.window ? readings.mean(metric.name, span && [startOf(span[0]), focus.times[span[1]]])
+        : value === null ? null : {value, isPastThreshold: false});
+    }
+    if (this.metric)
+      this.readBeside(this.metric, shownSpan());
     this.plot.showFocus();
   }
 }

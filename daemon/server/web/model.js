@@ -2,13 +2,15 @@
 
 /**
  * @typedef {(number | null)[]} Values One for each time. Null was not measured.
- * @typedef {{labels: Record<string, string>, id?: string, values: Values}} Part
- * @typedef {{le: number, values: Values}} Bucket
- * @typedef {{cpu: number, values: Values}} Cpu
+ * @typedef {{values: Values, max?: Values, min?: Values}} Row Where a point is several ticks, their mean and extremes.
+ * @typedef {Row & {labels: Record<string, string>, id?: string}} Part
+ * @typedef {Row & {le: number}} Bucket Its values are the hits in each point.
+ * @typedef {Row & {cpu: number}} Cpu
  * @typedef {{event: string, reason: string, message: string}} Failure
  * @typedef {{name: string, up: boolean, coverage?: number, failures: Failure[]}} Section
  * @typedef {{name: string, over_seconds?: number}} Trace
  * @typedef {{name: string, location?: string, events?: string, cgroups?: string, containers?: string}} Definition
+ * @typedef {{from?: number, to?: number, what: string, cause: string}} Missing
  *
  * @typedef {object} Metric
  * @property {string} name
@@ -20,6 +22,9 @@
  * @property {number} series
  * @property {boolean} per_cpu
  * @property {Values} values
+ * @property {Values} [max]
+ * @property {Values} [min]
+ * @property {number[]} [measured] The seconds that each value covers, if those are not the history's durations.
  * @property {{name: string, parent: string | null, level: number | null, unit: string}} [metric] One of perf's.
  * @property {Part[]} [parts]
  * @property {Part[]} [former_parts] join() moves them into `parts`.
@@ -40,16 +45,33 @@
  * @property {Trace[]} traces
  * @property {Section[]} sections
  * @property {Metric[]} metrics
+ * @property {"rolling" | "file"} [recording]
+ * @property {number} [step_seconds] This and the rest are only in a recorded range. With 0, each point is one tick.
+ * @property {number[]} [durations] The seconds of ticks in each point. A gap has 0.
+ * @property {import("./recording.js").Mark[]} [marks]
+ * @property {Missing[]} [missing]
  *
  * @typedef {[number, number]} Span The indexes of a first and a last time.
  */
 
 /** Times are rounded to this, so two may be equal. */
 const MIN_TICK_SECONDS = 0.001;
+/** Two such times that differ by no more than this may be the same. */
+export const SLACK_SECONDS = 0.002;
 
 /** @param {History} history @param {string} section @returns {Definition} */
 export function definitionOf(history, section) {
   return history.definitions.find(({name}) => name === section) ?? {name: section};
+}
+
+/**
+ * The metric for the CPU heat map. The default is the first per-CPU one, for which the daemon keeps
+ * the longest history.
+ * @param {History} history @param {string} wanted
+ */
+export function chooseCpus({metrics}, wanted) {
+  const choices = metrics.filter(metric => metric.per_cpu).map(metric => metric.name);
+  return choices.includes(wanted) ? wanted : choices[0] ?? "";
 }
 
 /** @param {Part} part */
@@ -146,16 +168,16 @@ export function lengthOf(times, index) {
 
 /**
  * The mean over the time that was measured. A long tick weighs more than a short one.
- * @param {Values} values @param {number[]} times @param {Span} span
+ * @param {Values} values @param {number[]} durations @param {Span} span
  */
-export function mean(values, times, [first, last]) {
+export function mean(values, durations, [first, last]) {
   let total = 0;
   let seconds = 0;
   for (let i = first; i <= last; i++) {
     const value = values[i] ?? null;
     if (value === null)
       continue;
-    const length = Math.max(lengthOf(times, i), MIN_TICK_SECONDS);
+    const length = Math.max(durations[i], MIN_TICK_SECONDS);
     total += value * length;
     seconds += length;
   }
@@ -167,11 +189,26 @@ export function sum(values, [first, last]) {
   return values.slice(first, last + 1).reduce((/** @type {number} */ total, value) => total + (value ?? 0), 0);
 }
 
-/** @param {{values: Values}[]} rows */
+/**
+ * The point that has the highest tick, and that tick's value.
+ * @param {Row} row @param {Span} span
+ */
+export function peakOf(row, [first, last]) {
+  const values = row.max ?? row.values;
+  let peak = null;
+  for (let index = first; index <= last; index++) {
+    const value = values[index] ?? null;
+    if (value !== null && (!peak || value > peak.value))
+      peak = {index, value};
+  }
+  return peak;
+}
+
+/** @param {Row[]} rows */
 export function highest(rows) {
   let most = 0;
   for (const row of rows)
-    for (const value of row.values)
+    for (const value of row.max ?? row.values)
       most = Math.max(most, value ?? 0);
   return most;
 }

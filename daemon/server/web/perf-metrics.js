@@ -2,7 +2,7 @@
 // so the page reads each series from /metrics.json, and remembers those of the labels that it shows.
 import {focus, indexAt} from "./focus.js";
 import {namesOfParts} from "./format.js";
-import {lengthOf} from "./model.js";
+import {SLACK_SECONDS} from "./model.js";
 
 /**
  * @typedef {import("./model.js").Metric} Metric
@@ -13,8 +13,6 @@ import {lengthOf} from "./model.js";
  */
 
 const THRESHOLDS = "pmud_metric_threshold_exceeded";
-/** The history's times are rounded. */
-const SLACK_SECONDS = 0.002;
 
 /** @param {Labels} labels */
 const keyOf = labels => JSON.stringify(Object.entries(labels).sort());
@@ -103,7 +101,7 @@ export class SectionReadings {
       const reading = readings.get(name);
       if (!reading)
         continue;
-      const length = Math.max(lengthOf(focus.times, indexAt(time - SLACK_SECONDS)), SLACK_SECONDS);
+      const length = Math.max(focus.durations[indexAt(time - SLACK_SECONDS)], SLACK_SECONDS);
       seconds += length;
       total += reading.value * length;
       secondsPast += reading.isPastThreshold ? length : 0;

@@ -29,7 +29,7 @@ function heatRamp(context, box) {
 function paint(context, element) {
   const style = getComputedStyle(element);
   const box = element.getBoundingClientRect();
-  if (style.display === "none" || style.visibility === "hidden" || element.matches(".more, .to-trace, .cursor"))
+  if (style.display === "none" || style.visibility === "hidden" || element.matches(".more, .to-trace, .cursor, .flag"))
     return;
   context.save();
   if (style.overflow !== "visible") {

@@ -1,32 +1,73 @@
 // One chart over time: dygraphs draws it, and a pane on top takes the pointer and the keys.
-import {make, palette} from "./dom.js";
-import {chosenSpan, focus, indexAt, moveFocus, selectPeriod, startOf} from "./focus.js";
-import {clock} from "./format.js";
+import {make, palette, setText} from "./dom.js";
+import {chosenSpan, focus, indexAt, moveFocus, periodOf, selectPeriod, startOf} from "./focus.js";
+import {describeMarks, paintGaps, paintMarks} from "./marks.js";
+import {highest} from "./model.js";
+import {timeTicks} from "./time-axis.js";
+import {canZoom, showWindow} from "./zoom.js";
 
 /**
+ * @typedef {import("./model.js").Row & {colour: string}} Line
+ *
  * @typedef {object} Drawing
- * @property {{values: import("./model.js").Values, colour: string}[]} lines
+ * @property {Line[]} lines
+ * @property {(context: CanvasRenderingContext2D, graph: Dygraph) => void} [underlay]
  * @property {object} yAxis Options of dygraphs.
  * @property {object} [options] Likewise.
  */
 
 const MIN_TICKS_SHOWN = 30;
 const MIN_DRAG_PIXELS = 4;
-const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
+const BAND_OPACITY = 0.4;
+const MIN_BAND_PIXELS = 1.5;
 
 // Drop dygraphs' legend plugin. It writes names as HTML, and uses inline styles, which the
 // Content-Security-Policy forbids.
 Dygraph.PLUGINS.splice(0, Infinity, Dygraph.Plugins.Axes, Dygraph.Plugins.Grid);
 
-/** @param {number} from @param {number} to @param {number} pixels */
-function timeTicks(from, to, pixels) {
-  const perPixel = (to - from) / pixels;
-  const labelPixels = pixels < 400 ? 60 : 85;
-  const step = TIME_STEPS.find(seconds => seconds >= labelPixels * perPixel) ?? to - from;
-  const ticks = [];
-  for (let v = Math.ceil((from + 20 * perPixel) / step) * step; v < to - 24 * perPixel; v += step)
-    ticks.push({v, label: clock(v).slice(0, step < 60 ? 8 : 5)});
-  return ticks;
+/**
+ * The rows for dygraphs. A recorded point is level over the time that it covers, so that it stands
+ * beside the right marks at any zoom, and so that a gap begins where it did.
+ * @param {Line[]} lines
+ */
+function tableOf(lines) {
+  return focus.times.flatMap((time, i) => {
+    const values = lines.map(line => line.values[i] ?? null);
+    return focus.window ? [[startOf(i), ...values], [time, ...values]] : [[time, ...values]];
+  });
+}
+
+/**
+ * Behind each line of means, a band from each point's lowest tick to its highest.
+ * @param {CanvasRenderingContext2D} context @param {Dygraph} graph @param {Line[]} lines
+ */
+function paintBands(context, graph, lines) {
+  const area = graph.getArea();
+  context.save();
+  context.globalAlpha = BAND_OPACITY;
+  for (const {max, min, colour} of lines) {
+    const band = new Path2D();
+    for (const [i, high] of (max ?? []).entries()) {
+      if (high === null)
+        continue;
+      const left = Math.min(Math.max(graph.toDomXCoord(startOf(i)), area.x), area.x + area.w - MIN_BAND_PIXELS);
+      const top = graph.toDomYCoord(high);
+      band.rect(left, top, Math.max(graph.toDomXCoord(focus.times[i]) - left, MIN_BAND_PIXELS),
+        graph.toDomYCoord(min?.[i] ?? high) - top);
+    }
+    context.fillStyle = colour;
+    context.fill(band);
+  }
+  context.restore();
+}
+
+/**
+ * dygraphs scales an axis to the lines, and the bands must fit too.
+ * @param {Line[]} lines
+ */
+function rangeOfBands(lines) {
+  const low = -highest(lines.map(({min}) => ({values: (min ?? []).map(value => -(value ?? 0))})));
+  return lines.some(line => line.max) ? [1.1 * low, 1.1 * highest(lines) || 1] : null;
 }
 
 /** @type {WeakMap<Element, Plot>} */
@@ -49,15 +90,15 @@ export class Plot {
     this.canvas = make("div", {className: "canvas"});
     this.cursor = make("div", {className: "cursor", hidden: true});
     this.range = make("div", {className: "range", hidden: true});
+    this.flag = make("div", {className: "flag", ariaLive: "polite"});
     this.glass = make("div", {className: "glass", tabIndex: 0, ariaLabel: `Chart of ${label}`},
-      this.range, this.cursor);
+      this.range, this.cursor, this.flag);
     this.glass.setAttribute("role", "application");
     this.element = make("div", {className: "plot"}, this.canvas, this.glass);
     /** @type {Dygraph | null} */
     this.graph = null;
     /** @type {(() => Drawing) | null} */
     this.describe = null;
-    this.interval = 1;
     this.size = "";
     this.isVisible = false;
     /**
@@ -66,6 +107,11 @@ export class Plot {
      *   period: import("./link.js").Period | null} | null}
      */
     this.press = null;
+    /**
+     * For each finger on the chart, by its pointer's id, the time that it touched and where it is now.
+     * @type {Map<number, {time: number, x: number}>}
+     */
+    this.fingers = new Map();
     /**
      * The value on the y axis that the pointer is at.
      * @type {number | null}
@@ -102,9 +148,8 @@ export class Plot {
     this.paint();
   }
 
-  /** @param {number} interval @param {() => Drawing} describe Called only while the chart is on screen. */
-  draw(interval, describe) {
-    this.interval = interval;
+  /** @param {() => Drawing} describe Called only while the chart is on screen. */
+  draw(describe) {
     this.describe = describe;
     this.paint();
   }
@@ -114,17 +159,30 @@ export class Plot {
     const {clientWidth: width, clientHeight: height} = this.element;
     if (!this.isVisible || !this.describe || times.length === 0 || width === 0)
       return;
-    const {lines, yAxis, options} = this.describe();
+    const {lines, yAxis, options, underlay} = this.describe();
     const last = times[times.length - 1];
-    const file = times.map((time, i) => [time, ...lines.map(line => line.values[i])]);
+    const file = tableOf(lines);
+    const {from, to} = focus.window ?? {from: Math.min(times[0], last - MIN_TICKS_SHOWN * focus.interval), to: last};
     const axis = {axisLabelFontSize: 10, axisLineColor: palette("--grid")[0], gridLineColor: palette("--grid")[0]};
     const all = {
       labels: ["time", ...lines.map((_, i) => `line${i}`)],
       colors: lines.map(line => line.colour),
-      dateWindow: [Math.min(times[0], last - MIN_TICKS_SHOWN * this.interval), last],
-      axes: {x: {...axis, ticker: timeTicks, drawGrid: false}, y: {...axis, axisLabelWidth: 42, ...yAxis}},
+      dateWindow: [from, to],
+      axes: {
+        x: {...axis, ticker: timeTicks, drawGrid: false},
+        y: {...axis, axisLabelWidth: 42, valueRange: rangeOfBands(lines), ...yAxis},
+      },
+      /** @type {(context: CanvasRenderingContext2D, area: unknown, graph: Dygraph) => void} */
+      underlayCallback: (context, _, graph) => {
+        context.save();
+        paintGaps(context, graph);
+        underlay?.(context, graph);
+        paintBands(context, graph, lines);
+        paintMarks(context, graph);
+        context.restore();
+      },
       interactionModel: {},
-      strokeWidth: 1.5,
+      strokeWidth: focus.isCoarse ? 1 : 1.5,
       gridLineWidth: 1,
       pointSize: 1.5,
       rightGap: 1,
@@ -151,25 +209,46 @@ export class Plot {
     if (!span)
       return;
     const left = Math.max(graph.toDomXCoord(startOf(span[0])), graph.getArea().x);
-    const right = graph.toDomXCoord(focus.times[span[1]]);
-    this.cursor.style.left = `${right - 1}px`;
+    const right = Math.min(graph.toDomXCoord(focus.times[span[1]]), graph.getArea().x + graph.getArea().w);
+    this.cursor.style.left = `${(focus.window ? (left + right) / 2 : right) - 1}px`;
     this.range.style.left = `${left}px`;
     this.range.style.width = `${right - left}px`;
   }
 
+  /**
+   * Shows the text of the marks between two places, or with none hides it.
+   * @param {number[]} places In pixels.
+   */
+  showFlag(...places) {
+    const [left, right = left] = places;
+    setText(this.flag, this.graph && places.length > 0 ? describeMarks(this.graph, left, right).join("\n") : "");
+    this.flag.classList.toggle("left", left > this.glass.clientWidth / 2);
+  }
+
+  /** @param {MouseEvent} event */
+  xOf(event) {
+    return event.clientX - this.glass.getBoundingClientRect().left;
+  }
+
   /** @param {PointerEvent} event */
   timeAt(event) {
-    const x = event.clientX - this.glass.getBoundingClientRect().left;
-    return focus.times[indexAt(this.graph?.toDataXCoord(x) ?? Infinity)];
+    return focus.times[indexAt(this.graph?.toDataXCoord(this.xOf(event)) ?? Infinity)];
   }
 
   /** @param {MouseEvent} event */
   point(event) {
     this.pointedY = this.graph?.toDataYCoord(event.clientY - this.glass.getBoundingClientRect().top) ?? null;
+    this.showFlag(this.xOf(event));
   }
 
   /** @param {PointerEvent} event */
   onPress(event) {
+    if (event.pointerType === "touch" && this.graph && canZoom())
+      this.fingers.set(event.pointerId, {time: this.graph.toDataXCoord(this.xOf(event)), x: this.xOf(event)});
+    if (this.fingers.size > 1) {
+      this.cancelPress();
+      return;
+    }
     const time = this.timeAt(event);
     const {range, period} = focus;
     const keepsRange = this.onClick && range && range[0] <= time && time <= range[1];
@@ -181,11 +260,56 @@ export class Plot {
       moveFocus(time, null);
   }
 
+  /** Puts back the selection that the press has replaced. */
+  cancelPress() {
+    const {press} = this;
+    this.press = null;
+    if (press?.period)
+      selectPeriod(press.period);
+    else if (press)
+      moveFocus(null, null);
+  }
+
+  /** Shows the window in which two fingers are on the times that they first touched. */
+  endPinch() {
+    const [a, b] = this.fingers.values();
+    const area = this.graph?.getArea();
+    const secondsPerPixel = (b.time - a.time) / (b.x - a.x);
+    if (!area || !(secondsPerPixel > 0 && secondsPerPixel < Infinity))
+      return;
+    const from = a.time - (a.x - area.x) * secondsPerPixel;
+    showWindow({from, to: from + area.w * secondsPerPixel});
+  }
+
+  /** @param {PointerEvent} event */
+  onRelease(event) {
+    const {press} = this;
+    this.press = null;
+    if (this.fingers.size > 1)
+      this.endPinch();
+    this.fingers.clear();
+    const dragged = press?.isDrag && focus.period;
+    if (dragged && !focus.window) {
+      this.onDrag();
+    } else if (dragged && !event.shiftKey) {
+      // Back returns to the view from before the drag.
+      this.press = press;
+      this.cancelPress();
+      showWindow(dragged);
+    }
+    return press !== null && !press.isDrag && !press.clearsRange;
+  }
+
   /** @param {PointerEvent} event */
   onMove(event) {
     const {press} = this;
+    const finger = this.fingers.get(event.pointerId);
+    if (finger)
+      finger.x = this.xOf(event);
+    if (event.pointerType === "touch" && !press)
+      return;
     this.point(event);
-    if (press && Math.abs(event.clientX - press.x) >= MIN_DRAG_PIXELS) {
+    if (press && (press.isDrag || Math.abs(event.clientX - press.x) >= MIN_DRAG_PIXELS)) {
       press.isDrag = true;
       moveFocus(this.timeAt(event), press.time);
     } else if (focus.period) {
@@ -210,6 +334,8 @@ export class Plot {
     } else if (to !== undefined && !event.altKey && !event.metaKey) {
       const anchor = range ? range[range[0] === focus.cursor ? 1 : 0] : times[from];
       moveFocus(times[Math.min(Math.max(to, 0), times.length - 1)], event.shiftKey ? anchor : null);
+      const at = indexAt(focus.cursor ?? Infinity);
+      this.showFlag(...Object.values(periodOf([at, at])).map(time => this.graph?.toDomXCoord(time) ?? 0));
     } else {
       return;
     }
@@ -220,6 +346,8 @@ export class Plot {
     const {glass} = this;
     const leave = () => {
       this.pointedY = null;
+      if (!focus.isHeld || document.activeElement !== glass)
+        this.showFlag();
       if (focus.period || focus.isHeld)
         focus.onChange();
       else
@@ -230,12 +358,8 @@ export class Plot {
       if (event.button === 0)
         this.onPress(event);
     };
-    glass.onpointerup = () => {
-      const {press} = this;
-      this.press = null;
-      isClick = press !== null && !press.isDrag && !press.clearsRange;
-      if (press?.isDrag && focus.range)
-        this.onDrag();
+    glass.onpointerup = event => {
+      isClick = this.onRelease(event);
     };
     // A dialog that opened when a finger was lifted would get the click that follows.
     glass.onclick = event => {
@@ -246,11 +370,8 @@ export class Plot {
     };
     // The finger scrolls the page, so it has selected nothing.
     glass.onpointercancel = () => {
-      const period = this.press?.period;
-      this.press = null;
-      moveFocus(null, null);
-      if (period)
-        selectPeriod(period);
+      this.fingers.clear();
+      this.cancelPress();
     };
     glass.onpointermove = event => this.onMove(event);
     glass.onpointerleave = leave;

@@ -1,8 +1,9 @@
-// The banner at the top of the page: failing sections, low coverage, and a lost connection.
+// The banner at the top of the page: failing sections, low coverage, damage, and a lost connection.
 import {find, make} from "./dom.js";
 import {focus, startOf} from "./focus.js";
-import {nameOfPeriod} from "./format.js";
+import {nameOfPeriod, printable} from "./format.js";
 import {definitionOf} from "./model.js";
+import {extent, recording} from "./recording.js";
 
 /** @typedef {{title: string, lines: string[], isWarning?: boolean}} Problem */
 
@@ -37,14 +38,15 @@ function failureProblems(history) {
   return [...namesByText].map(([text, names]) => {
     /** @type {string[]} */
     const messages = JSON.parse(text);
-    const rest = messages.length > MAX_LINES ? [`${messages.length - MAX_LINES} more are in /metrics.json.`] : [];
+    const rest = messages.length > MAX_LINES
+      ? [`${messages.length - MAX_LINES} more${focus.window ? "" : " are in /metrics.json"}.`] : [];
     const lines = messages.slice(0, MAX_LINES).map(message =>
       `${listSome([...eventsByMessage.get(message) ?? []])}: ${message}`);
     const places = names.flatMap(name => definitionOf(history, name).location ?? []);
     const isUnsupported = sections.some(({name, failures}) =>
       names.includes(name) && failures.some(({reason}) => reason === "unsupported"));
     return {
-      title: `Failing: ${listSome(names)}`,
+      title: `${focus.window ? "Failed in this time" : "Failing"}: ${listSome(names)}`,
       lines: [...lines, ...rest, ...isUnsupported ? [UNSUPPORTED_REMEDY] : [],
               ...places.length > 0 ? [`Defined at ${listSome(places)}.`] : []],
     };
@@ -78,7 +80,34 @@ function periodProblems() {
   const kept = nameOfPeriod({from: startOf(0), to: times[times.length - 1]});
   return [{
     title: `The charts have ${range ? "only a part" : "nothing"} of ${nameOfPeriod(period)}`,
-    lines: [`They cover ${kept}. ${range ? "The means are of that part." : "The numbers are the latest."}`],
+    lines: [`They cover ${kept}. ${range ? "The means are of that part."
+      : focus.window ? "The numbers are of that time." : "The numbers are the latest."}`],
+    isWarning: true,
+  }];
+}
+
+/**
+ * What cannot be read. A file has its damage listed whichever part of it is shown.
+ * @param {import("./model.js").History} history @returns {Problem[]}
+ */
+function damageProblems(history) {
+  const isFile = recording.kind === "file" || recording.incidentName;
+  const lines = [...new Set([...history.missing ?? [], ...isFile ? recording.contents?.missing ?? [] : []]
+    .map(({from, to, what, cause}) => `${what}${from && to ? `, ${nameOfPeriod({from, to})}` : ""}: ${cause}`))];
+  const rest = lines.length > MAX_LINES ? [`${lines.length - MAX_LINES} more are in /recording.json.`] : [];
+  return lines.length === 0 ? [] : [{
+    title: "Parts of the recording cannot be read",
+    lines: [...lines.slice(0, MAX_LINES), ...rest],
+    isWarning: true,
+  }];
+}
+
+/** @returns {Problem[]} */
+function emptyWindowProblems() {
+  const all = extent();
+  return !focus.window || focus.times.length > 0 ? [] : [{
+    title: `Nothing was recorded in ${nameOfPeriod(focus.window)}`,
+    lines: all ? [`The recording covers ${nameOfPeriod(all)}.`] : [],
     isWarning: true,
   }];
 }
@@ -94,6 +123,8 @@ export function explainAbsence(history, metric) {
   const place = location ? ` (${location})` : "";
   if (history.sections.some(({name, failures}) => name === metric.section && failures.length > 0))
     return `Not counted${place}. The top of the page says why.`;
+  if (focus.window)
+    return `Nothing was counted in this time${place}.`;
   if (cgroups || containers) {
     const [kind, lister] = cgroups ? ["cgroup", "systemd-cgls"] : ["container", "pmud check"];
     return `No ${kind} that matches ${cgroups ?? containers} has been counted${place}. The chart begins with the ` +
@@ -104,16 +135,21 @@ export function explainAbsence(history, metric) {
 
 let shown = "";
 
-/** @param {import("./model.js").History | null} history @param {string} fetchError Why the last poll failed, or "". */
-export function showProblems(history, fetchError) {
+/**
+ * @param {import("./model.js").History | null} history
+ * @param {{live: string, past: string}} errors Why the last poll failed, and why the recording is not shown.
+ */
+export function showProblems(history, errors) {
   /** @type {Problem[]} */
-  const problems = history ? [...periodProblems(), ...historyProblems(history)] : [];
-  if (fetchError)
-    problems.unshift({title: "No new counts", lines: [`${fetchError}. The page keeps trying.`]});
+  const problems = [
+    ...errors.live ? [{title: "No new counts", lines: [`${errors.live} The page keeps trying.`]}] : [],
+    ...errors.past ? [{title: "The recording cannot be shown", lines: [errors.past]}] : emptyWindowProblems(),
+    ...history ? [...periodProblems(), ...damageProblems(history), ...historyProblems(history)] : [],
+  ];
   if (shown === JSON.stringify(problems))
     return;
   shown = JSON.stringify(problems);
   find("#problems").replaceChildren(...problems.map(({title, lines, isWarning}) =>
     make("div", {className: isWarning ? "problem warning" : "problem"},
-      make("strong", {}, title), ...lines.map(line => make("p", {}, line)))));
+      make("strong", {}, printable(title)), ...lines.map(line => make("p", {}, printable(line))))));
 }

@@ -1,5 +1,6 @@
 // The table of the hottest functions in the profile's dialog, or of those that changed most.
 import {find, make} from "./dom.js";
+import {printable} from "./format.js";
 
 /** @typedef {{name: string, library: string, self_share: number, total_share: number}} Hot */
 
@@ -18,8 +19,8 @@ function fill(headings, rows) {
   find("#profile-headings").replaceChildren(...numbers("th", headings), make("th", {}, "Function"),
     make("th", {}, "Library"));
   find("#profile-rows").replaceChildren(...rows.slice(0, TABLE_ROWS).map(([texts, {name, library}]) => make("tr", {},
-    ...numbers("td", texts), make("td", {title: name}, name),
-    make("td", {title: library}, library.slice(library.lastIndexOf("/") + 1)))));
+    ...numbers("td", texts), make("td", {title: name}, printable(name)),
+    make("td", {title: library}, printable(library.slice(library.lastIndexOf("/") + 1))))));
 }
 
 /** @param {Hot[]} rows */

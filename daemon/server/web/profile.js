@@ -1,52 +1,54 @@
 // The dialog with the flame graph and the hottest functions of a range.
 import {annotateOnClick, hideAnnotation} from "./annotation.js";
+import {LinkedDialog} from "./dialog.js";
 import {find, make, setChoices} from "./dom.js";
 import {searchOf, showFlameGraph} from "./flame-graph.js";
-import {chosenSpan, focus, periodOf} from "./focus.js";
+import {chosenSpan, focus, periodOf, pickedPeriod} from "./focus.js";
 import {nameOfPeriod, printable} from "./format.js";
-import {link, linkPeriod, linked} from "./link.js";
+import {link, linked} from "./link.js";
 import {COMPARED_ROWS, TABLE_ROWS, showComparison, showTable} from "./profile-table.js";
+import {isBurst, periodBefore} from "./recording.js";
+import {Refusal, addressOf, fetchJson, messageOf} from "./request.js";
 
 /** @typedef {import("./link.js").Period} Period */
 
 const MAX_PROCESSES = 50;
 
-const dialog = /** @type {HTMLDialogElement} */ (find("#profile"));
+const dialog = new LinkedDialog("profile", ["compare", "inline", "pid", "search"], hideAnnotation);
 const choice = /** @type {HTMLSelectElement} */ (find("#profile-name"));
 const processChoice = /** @type {HTMLSelectElement} */ (find("#profile-process"));
 const compare = /** @type {HTMLInputElement} */ (find("#profile-compare"));
 const inline = /** @type {HTMLInputElement} */ (find("#profile-inline"));
 const message = find("#profile-message");
 let period = {from: 0, to: 0};
-let request = new AbortController();
 
 /** @param {Record<string, string>} query Empty values are left out. @param {Period} range */
-function address(query, {from, to} = period) {
-  const all = Object.entries({from: from.toFixed(3), to: to.toFixed(3), pid: linked("pid"), ...query});
-  return `profile/${encodeURIComponent(choice.value)}?${new URLSearchParams(all.filter(([, value]) => value))}`;
+function address(query, range = period) {
+  const parameters = Object.entries({pid: linked("pid"), ...query});
+  return addressOf(`profile/${encodeURIComponent(choice.value)}`, parameters, range);
 }
 
-/** @param {number} status @param {string} text @param {Period} range */
-function explain(status, text, range) {
-  const kept = /there is from=([\d.]+)&to=([\d.]+)/.exec(text);
+/** @param {unknown} error @param {Period} range */
+function explain(error, range) {
+  if (!(error instanceof Refusal) || error.status === 403)
+    return messageOf(error);
+  const kept = /there is from=([\d.]+)&to=([\d.]+)/.exec(error.reason);
   if (kept)
     return `The profile has no samples of ${nameOfPeriod(range)}. It covers ${
-      nameOfPeriod({from: Number(kept[1]), to: Number(kept[2])})}; the section's "retain" sets how far back.`;
-  if (text.startsWith("nothing has been sampled"))
+      nameOfPeriod({from: Number(kept[1]), to: Number(kept[2])})}${
+      focus.window ? "" : "; the section's \"retain\" sets how far back"}.`;
+  if (error.reason.startsWith("nothing has been sampled"))
     return "The profile has no samples yet. If it is failing, the top of the page says why.";
-  if (status === 403)
-    return `pmud refuses this request: ${text}. Or open the page on localhost, as through ssh -L.`;
-  return `pmud cannot give this profile: ${text}.`;
+  return `pmud cannot give this profile: ${error.reason}.`;
 }
 
 /** @param {Record<string, string>} query @param {Period} range @param {AbortSignal} signal */
 async function fetchRows(query, range, signal) {
-  const response = await fetch(address({format: "json", ...query}, range), {signal}).catch(() => {
-    throw new Error("pmud does not answer; check that it is running.");
-  });
-  if (!response.ok)
-    throw new Error(explain(response.status, (await response.text()).trim(), range));
-  return (await response.json()).rows;
+  try {
+    return (await fetchJson(address({format: "json", ...query}, range), signal)).rows;
+  } catch (error) {
+    throw new Error(explain(error, range));
+  }
 }
 
 /** @param {{pid: number, name: string, self_share: number}[]} rows */
@@ -74,19 +76,18 @@ function showGraph(query, frames) {
     search.value = linked("search");
     search.dispatchEvent(new Event("input"));
     for (const type of ["input", "keydown"])
-      inner.addEventListener(type, () => dialog.open && link({search: search.value}));
+      inner.addEventListener(type, () => dialog.element.open && link({search: search.value}));
   });
 }
 
 async function load() {
-  request.abort();
-  request = new AbortController();
-  const {signal} = request;
+  const signal = dialog.request.restart();
   const frames = {inline: inline.checked ? "yes" : ""};
-  const base = {from: 2 * period.from - period.to, to: period.from};
+  const base = periodBefore(period);
   const query = {limit: String(compare.checked ? COMPARED_ROWS : TABLE_ROWS), ...frames};
   link({profile: choice.value, compare: compare.checked ? "yes" : "", ...frames});
   find("#profile-range").textContent = nameOfPeriod(period);
+  find("#profile-base").textContent = compare.checked ? `(${nameOfPeriod(base)})` : "";
   for (const part of ["links", "graph"])
     find(`#profile-${part}`).replaceChildren();
   hideAnnotation();
@@ -100,27 +101,35 @@ async function load() {
       signal.throwIfAborted();
       note = `There is nothing to compare with. ${error.message}`;
     });
-    if (before?.length > 0)
+    const hasBase = before?.length > 0;
+    if (hasBase)
       showComparison(before, rows);
     else
       showTable(rows);
-    showGraph(before ? {base_from: base.from.toFixed(3), base_to: base.to.toFixed(3)} : {}, frames);
+    if (before && !hasBase)
+      note = "There is nothing to compare with: the time before has no samples.";
+    showGraph(hasBase ? {base_from: base.from.toFixed(3), base_to: base.to.toFixed(3)} : {}, frames);
     message.textContent = note;
   } catch (error) {
     if (!signal.aborted)
-      message.textContent = /** @type {Error} */ (error).message;
+      message.textContent = messageOf(error);
   }
+}
+
+function open() {
+  const tick = focus.period ? null : chosenSpan();
+  period = tick ? periodOf(tick) : pickedPeriod();
+  offerProcesses([]);
+  dialog.open(choice.value, period);
+  load();
 }
 
 /** Opens the dialog for the selected range, or else for all the time that the charts show. */
 export function openProfile() {
-  if (choice.options.length === 0 || dialog.open)
+  if (choice.options.length === 0 || dialog.element.open || focus.times.length === 0)
     return;
-  period = focus.period ?? periodOf(chosenSpan() ?? [0, focus.times.length - 1]);
-  linkPeriod(period);
-  offerProcesses([]);
-  dialog.showModal();
-  load();
+  compare.checked = compare.checked || isBurst(pickedPeriod());
+  open();
 }
 
 /** Opens the dialog if the page's address asks for it. */
@@ -130,26 +139,18 @@ export function openLinkedProfile() {
   choice.value = linked("profile");
   compare.checked = linked("compare") === "yes";
   inline.checked = linked("inline") === "yes";
-  openProfile();
+  open();
 }
 
 /** @param {string[]} names */
 export function offerProfiles(names) {
-  setChoices(choice, names.map(name => [name, name]));
+  setChoices(choice, names.map(name => [name, printable(name)]));
   find("#open-profile").hidden = names.length === 0;
 }
 
-dialog.onclose = () => {
-  if (dialog.open)
-    return;
-  request.abort();
-  link({profile: "", compare: "", inline: "", pid: "", search: ""});
-  linkPeriod(focus.period);
-};
 processChoice.onchange = () => {
   link({pid: processChoice.value});
   load();
 };
 choice.onchange = compare.onchange = inline.onchange = load;
 find("#open-profile").onclick = openProfile;
-find("#profile-close").onclick = () => dialog.close();

@@ -1,13 +1,19 @@
 // The dialog with the calls in a latency's bucket, or the events of a [trace], and their flame graph.
+import {LinkedDialog} from "./dialog.js";
 import {find, make} from "./dom.js";
 import {showFlameGraph} from "./flame-graph.js";
-import {focus, pickedSpan, startOf} from "./focus.js";
-import {clock, countOf, nameOfBucket, nameOfPart, formatValue, printable} from "./format.js";
-import {sum} from "./model.js";
+import {focus, periodOf, pickedPeriod, pickedSpan, startOf} from "./focus.js";
+import {countOf, formatValue, nameOfBucket, nameOfLength, nameOfPart, nameOfPeriod, nameOfTime, printable}
+  from "./format.js";
+import {link, linked} from "./link.js";
+import {keyOfPart, sum} from "./model.js";
+import {isBurst, periodBefore} from "./recording.js";
+import {Refusal, addressOf, fetchText, messageOf} from "./request.js";
 import {rowsOf} from "./trace-list.js";
 import {filtersOf, nanosecondsOf, parseTrace} from "./trace-query.js";
 
 /**
+ * @typedef {import("./link.js").Period} Period
  * @typedef {import("./model.js").Metric} Metric
  * @typedef {import("./model.js").Bucket} Bucket
  * @typedef {import("./model.js").Trace} Trace
@@ -18,18 +24,18 @@ import {filtersOf, nanosecondsOf, parseTrace} from "./trace-query.js";
  * @property {Trace | undefined} trace
  * @property {import("./model.js").Span} span
  * @property {number[]} starts Of each tick.
- * @property {number} to
+ * @property {Period} period
  */
 
 const MAX_ROWS = 200;
 /** The first tick may begin this much before its trace does. */
 const SLACK_SECONDS = 0.25;
 
-const dialog = /** @type {HTMLDialogElement} */ (find("#trace"));
+const dialog = new LinkedDialog("trace", ["bucket", "series", "compare"], clear);
 const bucketChoice = /** @type {HTMLSelectElement} */ (find("#trace-bucket"));
 const seriesChoice = /** @type {HTMLSelectElement} */ (find("#trace-series"));
 const message = find("#trace-message");
-let request = new AbortController();
+const compare = /** @type {HTMLInputElement} */ (find("#trace-compare"));
 
 /** @param {string} text */
 const code = text => make("code", {}, text);
@@ -71,38 +77,34 @@ function explainThreshold({metric: {section}, trace}, bucket) {
 }
 
 /** @param {Subject} subject @param {Bucket | undefined} bucket @param {TraceAnswer} answer */
-function explainGaps({metric, span: [first, last], starts, to}, bucket, answer) {
+function explainGaps({metric, span: [first, last], starts, period}, bucket, answer) {
   const {values} = bucket ?? metric;
   if (answer.lost > 0)
     addNote(`The trace lost ${countOf(answer.lost, "event")} in this time, so the list may lack some. ` +
       "If they came too fast, raise ", code("max_rate"), ". If they did not fit, raise ", code("max_memory"), ".");
   if (starts.some((start, i) => i >= first && i <= last && values[i] && start + SLACK_SECONDS < answer.from))
-    addNote(`The trace reaches back only to ${clock(answer.from)}. Earlier events are no longer retained, ` +
+    addNote(`The trace reaches back only to ${nameOfTime(answer.from)}. Earlier events are no longer retained, ` +
       "or came before it was turned on. ", code("retain"), " and ", code("max_memory"), " set how much it keeps.");
-  if (answer.to + SLACK_SECONDS < to)
-    addNote(`The trace has only got as far as ${clock(answer.to)}. Try again in a moment.`);
+  if (answer.to + SLACK_SECONDS < period.to)
+    addNote(`The trace has only got as far as ${nameOfTime(answer.to)}.`,
+      focus.window ? "" : " Try again in a moment.");
 }
 
 /** @param {Subject} subject @param {string[][]} parameters */
-function address({metric, span, starts, to}, parameters) {
-  const query = new URLSearchParams([["from", starts[span[0]].toFixed(3)], ["to", to.toFixed(3)], ...parameters]);
-  return `trace/${encodeURIComponent(metric.section)}?${query}`;
+function address({metric, period}, parameters) {
+  return addressOf(`trace/${encodeURIComponent(metric.section)}`, parameters, period);
 }
 
 /** @param {string} source @param {AbortSignal} signal */
 async function fetchTrace(source, signal) {
-  const response = await fetch(source, {signal}).catch(() => {
-    throw new Error("pmud does not answer; check that it is running.");
-  });
-  const text = await response.text();
-  if (response.ok)
-    return parseTrace(text);
-  if (response.status === 403)
-    throw new Error(`pmud refuses this request: ${text.trim()}. Or open the page on localhost, as through ssh -L.`);
-  if (response.status === 404 && text.includes("no longer retained"))
-    throw new Error("The events of this time are no longer retained, or came before the trace was turned on. " +
-      "The section's retain and max_memory set how much it keeps.");
-  throw new Error(`pmud answers ${response.status}: ${text.trim()}`);
+  try {
+    return parseTrace(await fetchText(source, signal));
+  } catch (error) {
+    if (error instanceof Refusal && error.status === 404 && error.reason.includes("no longer retained"))
+      throw new Error("The events of this time are no longer retained, or came before the trace was turned on. " +
+        "The section's retain and max_memory set how much it keeps.");
+    throw error;
+  }
 }
 
 /** @param {Subject} subject @param {Bucket | undefined} bucket @param {AbortSignal} signal */
@@ -134,16 +136,43 @@ function summarize({metric, span}, bucket, {matched, events}) {
 }
 
 function clear() {
-  request.abort();
-  for (const part of ["links", "notes", "message", "events", "graph"])
+  for (const part of ["links", "notes", "message", "change", "events", "graph", "before"])
     find(`#trace-${part}`).replaceChildren();
+}
+
+/**
+ * Lists the same kind of events for the time before, and compares their rates.
+ * @param {Subject} subject @param {string[][]} filters @param {number} matched @param {AbortSignal} signal
+ */
+async function showBefore(subject, filters, matched, signal) {
+  const earlier = {...subject, period: periodBefore(subject.period)};
+  const change = find("#trace-change");
+  try {
+    const answer = await fetchTrace(address(earlier, [...filters, ["limit", String(MAX_ROWS)]]), signal);
+    const covered = {from: Math.max(earlier.period.from, answer.from), to: Math.min(earlier.period.to, answer.to)};
+    /** @type {(count: number, period: Period) => string} */
+    const rate = (count, {from, to}) => `${countOf(count, subject.metric.buckets ? "call" : "event")} in ${
+      nameOfLength(to - from)} (${formatValue(count / (to - from), "/s")})`;
+    change.textContent = `${rate(matched, subject.period)}, against ${rate(answer.matched, covered)} before.` +
+      (answer.lost > 0 ? ` The trace lost ${countOf(answer.lost, "event")} in the time before.` : "");
+    if (answer.events.length === 0)
+      return;
+    const graph = make("div");
+    find("#trace-before").append(make("h3", {}, `Before: ${nameOfPeriod(covered)}`),
+      make("div", {className: "events"}, ...rowsOf(answer.events)), graph);
+    if (answer.events.some(event => event.stack))
+      showFlameGraph(graph, address(earlier, [...filters, ["format", "svg"]]));
+  } catch (error) {
+    if (!signal.aborted)
+      change.textContent = `There is nothing to compare with. ${messageOf(error)}`;
+  }
 }
 
 /** @param {Subject} subject */
 async function load(subject) {
   clear();
-  request = new AbortController();
-  const {signal} = request;
+  const signal = dialog.request.restart();
+  link({bucket: bucketChoice.value, series: seriesChoice.value, compare: compare.checked ? "yes" : ""});
   const bucket = subject.metric.buckets?.find(({le}) => String(le) === bucketChoice.value);
   if (bucket && !explainThreshold(subject, bucket))
     return;
@@ -152,21 +181,51 @@ async function load(subject) {
     const filters = await fetchFilters(subject, bucket, signal);
     const answer = await fetchTrace(address(subject, [...filters, ["limit", String(MAX_ROWS)]]), signal);
     /** @param {string} format */
-    const addressOf = format => address(subject, [...filters, ["format", format]]);
+    const addressIn = format => address(subject, [...filters, ["format", format]]);
     const hasStacks = answer.events.some(event => event.stack);
     explainGaps(subject, bucket, answer);
     message.textContent = summarize(subject, bucket, answer);
     find("#trace-events").replaceChildren(...rowsOf(answer.events));
     find("#trace-links").replaceChildren(...["text", "JSON", ...hasStacks ? ["SVG", "folded"] : []].map(name =>
-      make("a", {href: addressOf(name.toLowerCase()), target: "_blank"}, name)));
+      make("a", {href: addressIn(name.toLowerCase()), target: "_blank"}, name)));
     if (hasStacks)
-      showFlameGraph(find("#trace-graph"), addressOf("svg"));
+      showFlameGraph(find("#trace-graph"), addressIn("svg"));
+    if (compare.checked)
+      await showBefore(subject, filters, answer.matched, signal);
   } catch (error) {
     if (signal.aborted)
       return;
     message.textContent = "";
-    addNote(/** @type {Error} */ (error).message);
+    addNote(messageOf(error));
   }
+}
+
+/** @returns {Period} */
+function tracedPeriod() {
+  // The live list is of whole ticks, so that it has the calls which their buckets counted.
+  return focus.window || (focus.period && !focus.range) ? pickedPeriod() : periodOf(pickedSpan());
+}
+
+/** @param {Metric} metric @param {Trace | undefined} trace @param {number | undefined} le @param {string} series */
+function open(metric, trace, le, series) {
+  const span = pickedSpan();
+  const subject = {metric, trace, span, starts: focus.times.map((_, i) => startOf(i)), period: tracedPeriod()};
+  const buckets = (metric.buckets ?? []).filter(bucket => bucket.le === le || sum(bucket.values, span) > 0).reverse();
+  const parts = metric.parts ?? [];
+  bucketChoice.replaceChildren(
+    ...trace ? [new Option(`${formatValue(trace.over_seconds ?? 0, "s")} or more`, "")] : [],
+    ...buckets.map(bucket => new Option(`${nameOfBucket(bucket.le)} (${countOf(sum(bucket.values, span), "call")})`,
+      String(bucket.le), false, bucket.le === le)));
+  seriesChoice.replaceChildren(new Option("All series", ""),
+    ...parts.map(part =>
+      new Option(printable(nameOfPart(part.labels)), keyOfPart(part), false, keyOfPart(part) === series)));
+  bucketChoice.hidden = !metric.buckets;
+  seriesChoice.hidden = !trace || parts.length < 2;
+  bucketChoice.onchange = seriesChoice.onchange = compare.onchange = () => load(subject);
+  find("#trace-name").textContent = printable(metric.section);
+  find("#trace-range").textContent = nameOfPeriod(subject.period);
+  dialog.open(metric.section, subject.period);
+  load(subject);
 }
 
 /**
@@ -175,24 +234,21 @@ async function load(subject) {
  * @param {number} [le] The bound of one of the metric's buckets. Without it, all events are listed.
  */
 export function openTrace(metric, trace, le) {
-  const span = pickedSpan();
-  const subject = {metric, trace, span, starts: focus.times.map((_, i) => startOf(i)), to: focus.times[span[1]]};
-  const buckets = (metric.buckets ?? []).filter(bucket => bucket.le === le || sum(bucket.values, span) > 0).reverse();
-  const parts = metric.parts ?? [];
-  bucketChoice.replaceChildren(
-    ...trace ? [new Option(`${formatValue(trace.over_seconds ?? 0, "s")} or more`, "")] : [],
-    ...buckets.map(bucket => new Option(`${nameOfBucket(bucket.le)} (${countOf(sum(bucket.values, span), "call")})`,
-      String(bucket.le), false, bucket.le === le)));
-  seriesChoice.replaceChildren(new Option("All series"),
-    ...parts.map(part => new Option(printable(nameOfPart(part.labels)))));
-  bucketChoice.hidden = !metric.buckets;
-  seriesChoice.hidden = !trace || parts.length < 2;
-  bucketChoice.onchange = seriesChoice.onchange = () => load(subject);
-  find("#trace-name").textContent = metric.section;
-  find("#trace-range").textContent = `${clock(subject.starts[span[0]])} \u2013 ${clock(subject.to)}`;
-  dialog.showModal();
-  load(subject);
+  compare.checked = compare.checked || isBurst(tracedPeriod());
+  open(metric, trace, le, "");
 }
 
-dialog.onclose = () => dialog.open || clear();
-find("#trace-close").onclick = () => dialog.close();
+/**
+ * Opens the dialog if the page's address asks for it.
+ * @param {import("./model.js").History} history
+ */
+export function openLinkedTrace({metrics, traces}) {
+  const name = linked("trace");
+  const own = metrics.filter(metric => metric.section === name && metric.name !== `pmud_${name}_dropped_total`);
+  const metric = own.filter(({buckets}) => buckets).pop() ?? own.pop();
+  const trace = traces.find(other => other.name === name);
+  if (!metric || !(trace || metric.buckets) || focus.times.length === 0)
+    return;
+  compare.checked = linked("compare") === "yes";
+  open(metric, trace, linked("bucket") ? Number(linked("bucket")) : undefined, linked("series"));
+}

@@ -1,6 +1,7 @@
 // The waits of each victim by culprit. The history has only the busiest pairs, so the page reads all
-// of them from /metrics.json, and remembers what it has read.
+// of them from /metrics.json, and remembers what it has read. A recording is asked for all pairs.
 import {nameOfContainer} from "./format.js";
+import {SLACK_SECONDS, mean} from "./model.js";
 
 /**
  * @typedef {import("./model.js").Metric} Metric
@@ -18,8 +19,6 @@ import {nameOfContainer} from "./format.js";
 
 /** After a longer pause between two snapshots, the time between them is left out. */
 const MAX_PAUSE_SECONDS = 5;
-/** The history's times are rounded. */
-const SLACK_SECONDS = 0.002;
 
 class WaitLog {
   constructor() {
@@ -41,8 +40,7 @@ class WaitLog {
     this.pairs = new Map();
     for (const {labels, value, rate} of all) {
       const key = JSON.stringify(labels);
-      const pair = former.get(key) ??
-        {victim: nameOfContainer(labels) ?? labels.cgroup, culprit: labels.culprit, total: 0};
+      const pair = former.get(key) ?? {victim: victimOf(labels), culprit: labels.culprit, total: 0};
       // The first total above 0 may hold waits from long ago, such as those of a container without a name.
       const continues = follows && pair.total > 0 && value >= pair.total;
       period.seconds.push(continues ? value - pair.total : (rate ?? 0) * interval);
@@ -87,10 +85,34 @@ let logs = new Map();
  * Whether it is a counter with `by = culprit`.
  * @param {Metric} metric
  */
-export function hasCulprits({type, unit, parts}) {
+export function hasCulprits({type, unit, parts = []}) {
   return type === "counter" && unit === "seconds" &&
-    (parts ?? []).some(({labels}) => "cgroup" in labels || "container_id" in labels) &&
-    (parts ?? []).some(({labels}) => "culprit" in labels);
+    parts.some(({labels}) => "cgroup" in labels || "container_id" in labels) &&
+    parts.some(({labels}) => "culprit" in labels);
+}
+
+/** @param {Record<string, string>} labels */
+const victimOf = labels => nameOfContainer(labels) ?? labels.cgroup ?? "";
+
+/**
+ * The waits in a recorded range, or null if the metric was not measured in it.
+ * @param {import("./model.js").History | null} history @param {Metric} metric @returns {Waits | null}
+ */
+export function recordedWaits(history, {id}) {
+  const metric = history?.metrics.find(other => other.id === id);
+  if (!history || !metric?.values.some(value => value !== null))
+    return null;
+  /** @type {Waits["victims"]} */
+  const victims = new Map();
+  const {times, durations = [0]} = history;
+  for (const {labels, values} of metric.parts ?? []) {
+    const value = mean(metric.values.map((total, i) => total === null ? null : values[i] ?? 0),
+      metric.measured ?? durations, [0, times.length - 1]);
+    const culprits = victims.get(victimOf(labels)) ?? new Map();
+    if (value)
+      victims.set(victimOf(labels), culprits.set(labels.culprit, (culprits.get(labels.culprit) ?? 0) + value));
+  }
+  return {start: times[0] - durations[0], end: times[times.length - 1], victims};
 }
 
 /** @param {Metric[]} metrics @param {Snapshot} snapshot @param {number} oldest */

@@ -1,0 +1,129 @@
+// What the page knows of the recording that it reads: the daemon's, an incident's, or a file's.
+import {linked} from "./link.js";
+import {addressOf, fetchJson} from "./request.js";
+
+/**
+ * @typedef {import("./link.js").Period} Period
+ * @typedef {import("./model.js").Missing} Missing
+ *
+ * @typedef {object} Mark
+ * @property {number} time
+ * @property {string} kind
+ * @property {string} [text]
+ * @property {string} [config] Of a start or a reload.
+ * @property {number} [since] Of a trigger: when its condition began to hold.
+ *
+ * @typedef {object} Incident
+ * @property {string} name
+ * @property {string} trigger
+ * @property {number} time
+ * @property {number} from
+ * @property {number} to
+ * @property {number} [since]
+ * @property {number} [until]
+ * @property {string} condition
+ * @property {number} [bytes]
+ * @property {boolean} [saved]
+ * @property {string} [error] Why its file is damaged, or could not be saved.
+ * @property {Record<string, string>} [labels]
+ *
+ * @typedef {object} Contents The answer of /recording.json.
+ * @property {number} [from]
+ * @property {number} [to]
+ * @property {number} bytes
+ * @property {string} [name]
+ * @property {(Period & {host?: string, kernel?: string, cpu?: string})[]} runs
+ * @property {Mark[]} marks
+ * @property {Missing[]} missing
+ * @property {Incident} [incident]
+ */
+
+export const NO_RECORDER = "This pmud keeps no recording, so the page has only the last minutes. " +
+  "To keep days, add a [recorder] section to the config and reload pmud.";
+
+export const recording = {
+  /** @type {"rolling" | "file" | undefined} */
+  kind: undefined,
+  /** @type {Contents | null} */
+  contents: null,
+  /** The name of the incident whose file `contents` describes, or "". */
+  incidentName: "",
+  /** Why there are no contents. */
+  error: "",
+  fetchedAt: -Infinity,
+};
+
+/** The seconds since the contents were fetched. */
+export const ageOfContents = () => (performance.now() - recording.fetchedAt) / 1000;
+
+const isGrowing = () => recording.kind === "rolling" && !recording.incidentName;
+
+/**
+ * Does not throw: a failure is in `recording.error`.
+ * @param {AbortSignal} [signal]
+ */
+export async function fetchContents(signal) {
+  const incidentName = linked("incident");
+  let contents = null;
+  let error = "";
+  if (recording.kind)
+    contents = await fetchJson(addressOf("recording.json", []), signal).catch(cause => {
+      error = cause.message;
+      return null;
+    });
+  if (!signal?.aborted && incidentName === linked("incident"))
+    Object.assign(recording, {contents, error, incidentName, fetchedAt: performance.now()});
+}
+
+/**
+ * All the time that is recorded, or null if none is. It does not depend on the browser's clock.
+ * @returns {Period | null}
+ */
+export function extent() {
+  const {from = 0, to = 0} = recording.contents ?? {};
+  return from < to ? {from, to: to + (isGrowing() ? ageOfContents() : 0)} : null;
+}
+
+/**
+ * The incident that the open file was saved for.
+ * @returns {Incident | undefined}
+ */
+export function openIncident() {
+  return isGrowing() ? undefined : recording.contents?.incident;
+}
+
+/**
+ * The time in which a trigger's condition held. Without `until`, it still held at the incident's end.
+ * @param {{time: number, since?: number, until?: number, to?: number}} firing @returns {Period}
+ */
+export function burstOf({time, since, until, to}) {
+  return {from: since ?? time - 1, to: until ?? to ?? time};
+}
+
+/**
+ * Whether a range is the open incident's burst. An address holds times to the millisecond.
+ * @param {Period} period
+ */
+export function isBurst({from, to}) {
+  const incident = openIncident();
+  const burst = incident && burstOf(incident);
+  return burst !== undefined && Math.abs(burst.from - from) < 0.002 && Math.abs(burst.to - to) < 0.002;
+}
+
+/**
+ * What a range is compared with: as long a time just before it, or for a burst all the time before it.
+ * @param {Period} period @returns {Period}
+ */
+export function periodBefore(period) {
+  const asLong = 2 * period.from - period.to;
+  return {from: Math.max(isBurst(period) ? Math.min(extent()?.from ?? asLong, asLong) : asLong, 0), to: period.from};
+}
+
+/**
+ * The run that was going on at that time, or else the nearest.
+ * @param {number} time
+ */
+export function runAt(time) {
+  const runs = recording.contents?.runs ?? [];
+  return runs.filter(run => run.from <= time).pop() ?? runs[0];
+}
