@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "recorder/overview/add-ticks.h"
 #include "recorder/overview/level-block.h"
+#include "recorder/ticks/reader.h"
 
 #define MIN_TICKS_PER_POINT 30
 /* How far before a range its first tick is taken to start, at most. */
@@ -34,6 +35,18 @@ void overview_list_ticks(struct recording *recording, struct time_range range,
                          struct recording_blocks *blocks) {
     range.from_ns -= MIN(range.from_ns, MAX_LEAD_IN_NS);
     recording_list(recording, "ticks", NULL, RECORDING_ANY_LEVEL, range, blocks);
+}
+
+struct tick_facts overview_read_facts(struct recording *recording,
+                                      const struct recording_block *ticks) {
+    CLEANUP(tick_reader_freep)
+    struct tick_reader *reader =
+        tick_reader_new(recording, (struct time_range){ticks->range.from_ns, ticks->range.from_ns});
+    struct recorded_tick tick;
+    tick_reader_select_run(reader, ticks->run);
+    if (!tick_reader_next(reader, &tick))
+        return (struct tick_facts){NS_PER_SECOND, 0};
+    return (struct tick_facts){MAX(tick.snapshot->tick->interval_ns, 1), tick.snapshot->n_series};
 }
 
 static void gather_ticks(struct overview *overview, struct recording *recording,

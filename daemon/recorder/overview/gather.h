@@ -33,6 +33,15 @@ bool run_ticks_next(const struct recording_blocks *blocks, struct run_ticks *run
 void overview_list_ticks(struct recording *recording, struct time_range range,
                          struct recording_blocks *blocks);
 
+struct tick_facts {
+    uint64_t interval_ns;
+    size_t n_series;
+};
+
+/* Of a block's first tick. If that cannot be read, the interval is a second. */
+struct tick_facts overview_read_facts(struct recording *recording,
+                                      const struct recording_block *ticks);
+
 /* Adds the run's ticks that end in the range. Wherever a level is missing or damaged, finer data
  * takes its place. */
 void overview_gather(struct overview *overview, struct recording *recording,

@@ -14,6 +14,9 @@ enum {
     MAX_CELLS = 1 << 20,
 };
 
+/* Where a level does not suit the ticks, it is tried again this much later. */
+#define SKIPPED_NS (3600 * NS_PER_SECOND)
+
 struct level_writer {
     size_t n_series;
     uint64_t interval_ns, last_tick_ns;
@@ -83,7 +86,7 @@ static void write_block(struct recording_writer *writer, const struct run_ticks 
         recording_writer_add(writer, &block, &bytes);
 }
 
-/* Writes the level's next block of the run, if all of its ticks are there. */
+/* Deals with the level's next block of the run, if all of its ticks are there. */
 static bool write_next(const struct level_writer *levels, struct recording_writer *writer,
                        const struct run_ticks *run, const struct overview_level *level,
                        uint64_t *done_ns, bool has_ended) {
@@ -101,10 +104,16 @@ static bool write_next(const struct level_writer *levels, struct recording_write
                                    MIN(end_ns, run->range.to_ns)};
         *done_ns = range.to_ns;
         /* Less than a point, at the start or the end of a run, is as fast from finer data. */
-        if (range.to_ns - range.from_ns + 1 >= (uint64_t)level->step_seconds * NS_PER_SECOND) {
+        if (range.to_ns - range.from_ns + 1 < (uint64_t)level->step_seconds * NS_PER_SECOND)
+            continue;
+        /* The ticks may be from before a reload or a restart that made the interval shorter. */
+        struct recording *recording = recording_writer_reader(writer);
+        if (overview_level_suits(level,
+                                 overview_read_facts(recording, &run->blocks[next]).interval_ns))
             write_block(writer, run, level, range);
-            return true;
-        }
+        else
+            *done_ns = MIN(*done_ns + SKIPPED_NS, run->range.to_ns);
+        return true;
     }
     return false;
 }

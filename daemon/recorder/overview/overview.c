@@ -8,21 +8,18 @@
 #include "recorder/overview/gather.h"
 #include "recorder/overview/parts.h"
 #include "recorder/overview/range-json.h"
-#include "recorder/ticks/reader.h"
 
 /* It bounds the memory, at 32 bytes each, and the document. */
 #define MAX_CELLS (1 << 20)
 /* A range with more values than this is served from a level, even if that gives fewer points. */
-#define MAX_TICK_VALUES 50e6
+#define MAX_TICK_VALUES 20e6
 
 struct range_plan {
     struct recording *recording;
     struct recording_blocks ticks;
     struct time_range range; /* as far as it has ticks */
-    /* Estimates, from the last tick. */
-    uint64_t interval_ns;
-    size_t n_series;
-    double n_ticks;
+    struct tick_facts facts; /* near the end */
+    double n_ticks;          /* an estimate */
 };
 
 static void range_plan_deinit(struct range_plan *plan) {
@@ -31,7 +28,7 @@ static void range_plan_deinit(struct range_plan *plan) {
 
 /* Returns false if the range has no ticks. */
 static bool survey_range(struct range_plan *plan, struct time_range asked) {
-    uint64_t last_block_ns = 0;
+    const struct recording_block *last = NULL;
     double recorded_ns = 0;
     plan->range = (struct time_range){UINT64_MAX, 0};
     overview_list_ticks(plan->recording, asked, &plan->ticks);
@@ -42,27 +39,20 @@ static bool survey_range(struct range_plan *plan, struct time_range asked) {
         uint64_t to_ns = MIN(block->range.to_ns, asked.to_ns);
         plan->range.from_ns = MIN(plan->range.from_ns, from_ns);
         plan->range.to_ns = MAX(plan->range.to_ns, to_ns);
-        last_block_ns = MAX(last_block_ns, block->range.from_ns);
+        last = block;
         recorded_ns += (double)(to_ns - from_ns);
     }
-    if (plan->range.from_ns > plan->range.to_ns)
+    if (!last)
         return false;
-
-    CLEANUP(tick_reader_freep)
-    struct tick_reader *reader =
-        tick_reader_new(plan->recording, (struct time_range){last_block_ns, last_block_ns});
-    struct recorded_tick tick;
-    bool has_tick = tick_reader_next(reader, &tick);
-    plan->interval_ns = has_tick ? MAX(tick.snapshot->tick->interval_ns, 1) : NS_PER_SECOND;
-    plan->n_series = has_tick ? tick.snapshot->n_series : 0;
-    plan->n_ticks = recorded_ns / (double)plan->interval_ns;
+    plan->facts = overview_read_facts(plan->recording, last);
+    plan->n_ticks = recorded_ns / (double)plan->facts.interval_ns;
     return true;
 }
 
 static uint64_t least_step_ns(const struct range_plan *plan) {
     ARRAY_FOREACH (level, overview_levels, OVERVIEW_LEVELS)
-        if (plan->n_ticks * (double)plan->n_series > MAX_TICK_VALUES &&
-            overview_level_suits(level, plan->interval_ns))
+        if (plan->n_ticks * (double)plan->facts.n_series > MAX_TICK_VALUES &&
+            overview_level_suits(level, plan->facts.interval_ns))
             return (uint64_t)level->step_seconds * NS_PER_SECOND;
     return 0;
 }
