@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "cli/command.h"
+#include "cli/doctor/recorder.h"
 #include "collector/credentials.h"
 #include "collector/engine.h"
 #include "common/log.h"
@@ -18,7 +19,8 @@ static const char usage[] =
     "series and the most kernel memory that it can cost. It lists all errors and warnings,\n"
     "with file and line.\n"
     "Exits with 2 if the config is wrong on every host, and with 1 if this host cannot count\n"
-    "some of it or use a file that [http] names. A warning does not change the exit status.\n";
+    "some of it, use a file that [http] names, or record. A warning does not change the exit\n"
+    "status.\n";
 
 /* Each of perf's metrics has a family of its own, and can fail alone. */
 static bool is_served(const struct section_status *status, const struct plan_family *family) {
@@ -169,6 +171,22 @@ static void warn_of_strings(const struct engine *engine) {
     diagnostics_log(&diagnostics, NULL);
 }
 
+/* Returns false if the config has a [recorder] that cannot work here. */
+static bool print_recorder(const struct config *config) {
+    CLEANUP(diagnostics_deinit) struct diagnostics warnings = {.files = &config->files};
+    AUTO_FREE char *description = NULL;
+    struct error error;
+    if (!config->recorder.is_on)
+        return true;
+    int result = recorder_check(config, &description, &warnings, &error);
+    diagnostics_log(&warnings, NULL);
+    if (result < 0)
+        log_error("%s", error.message);
+    else
+        printf("the recorder keeps %s\n", description);
+    return result >= 0;
+}
+
 static int check(const char *path, const struct kernel *kernel) {
     CLEANUP(config_freep) struct config *config = config_read(path);
     struct error error, file_error;
@@ -188,7 +206,9 @@ static int check(const char *path, const struct kernel *kernel) {
     if (result < 0)
         return result == -EINVAL ? EXIT_USAGE : EXIT_UNAVAILABLE;
     warn_of_strings(engine);
-    return print_cost(engine) && !lacks_file ? 0 : EXIT_UNAVAILABLE;
+    bool can_count = print_cost(engine);
+    bool can_record = print_recorder(engine_config(engine));
+    return can_count && can_record && !lacks_file ? 0 : EXIT_UNAVAILABLE;
 }
 
 int command_check(int argc, char **argv) {

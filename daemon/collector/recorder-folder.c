@@ -22,6 +22,7 @@ enum {
 struct folder_request {
     bool is_trial;
     struct recorder_folder running, folder;
+    struct folder_report report; /* of a trial */
     struct error error;
 };
 
@@ -59,12 +60,37 @@ static int follow_link(struct folder_request *request, int link_fd, uid_t owner,
     return 0;
 }
 
+static uint64_t count_free_bytes(int fd) {
+    struct statvfs file_system;
+    if (fstatvfs(fd, &file_system) < 0 || file_system.f_blocks == 0)
+        return UINT64_MAX / 2;
+    return (uint64_t)file_system.f_bavail * file_system.f_frsize;
+}
+
+/* Those of the files in it, and in its folders so many levels down. */
+static uint64_t count_used_bytes(int fd, unsigned depth) { /* NOLINT(misc-no-recursion) */
+    CLEANUP(strlist_deinit) struct strlist names = {0};
+    uint64_t bytes = 0;
+    (void)file_list(fd, ".", &names);
+    ARRAY_FOREACH (name, names.items, names.count) {
+        struct stat status;
+        AUTO_CLOSE int entry_fd = openat(fd, *name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (fstat(entry_fd, &status) < 0)
+            continue;
+        bytes += (uint64_t)status.st_size;
+        if (S_ISDIR(status.st_mode) && depth > 0)
+            bytes += count_used_bytes(entry_fd, depth - 1);
+    }
+    return bytes;
+}
+
 /* Returns an O_PATH fd, or -ENODATA in a trial if it could be made. */
 static int open_or_make(struct folder_request *request, int parent_fd, const char *name,
                         bool is_last) {
     int fd = openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd >= 0 || errno != ENOENT)
         return fd >= 0 ? fd : fail(request, "open", name);
+    request->report.room_bytes = count_free_bytes(parent_fd);
     if (request->is_trial)
         return faccessat(parent_fd, ".", W_OK | X_OK, AT_EACCESS) < 0 ? fail(request, "make", name)
                                                                       : -ENODATA;
@@ -120,8 +146,12 @@ static bool is_empty(int fd) {
 /* The group stays, so that an administrator can choose who may read the recordings. */
 static int hand_over(struct folder_request *request, int fd, const struct stat *status) {
     uid_t user = privileges_child_user();
-    if (request->is_trial || (fchmod(fd, FOLDER_MODE | (status->st_mode & S_ISGID)) == 0 &&
-                              (status->st_uid == user || fchown(fd, user, (gid_t)-1) == 0)))
+    if (request->is_trial)
+        return 0;
+    if ((status->st_mode & ACCESSPERMS) != FOLDER_MODE &&
+        fchmod(fd, FOLDER_MODE | (status->st_mode & S_ISGID)) < 0)
+        return fail(request, "change the mode of", NULL);
+    if (status->st_uid == user || fchown(fd, user, (gid_t)-1) == 0)
         return 0;
     return error_set(&request->error, -errno,
                      "cannot give it to user %u, as whom the recorder runs: %s; grant CAP_CHOWN, "
@@ -144,6 +174,8 @@ static int make_usable(struct folder_request *request, int fd, const struct stat
                          "every user can write to it; name a folder inside it, which pmud makes");
     if (user == geteuid())
         return faccessat(fd, ".", R_OK | W_OK | X_OK, 0) < 0 ? fail(request, "write to", NULL) : 0;
+    if (request->is_trial && status->st_uid != 0)
+        user = request->report.user = status->st_uid;
     if (status->st_uid == user && (status->st_mode & S_IRWXU) == S_IRWXU)
         return 0;
     return error_set(
@@ -180,6 +212,8 @@ static int open_folder(const char *path, void *data) {
     if (running->fd >= 0 && running->device == status.st_dev && running->inode == status.st_ino)
         return 1;
 
+    if (request->is_trial)
+        request->report.room_bytes = count_free_bytes(fd) + count_used_bytes(fd, 1);
     int result = request->is_trial ? 0 : lock(request, fd);
     if (result == 0)
         result = make_usable(request, fd, &status);
@@ -214,9 +248,12 @@ int recorder_folder_open(const struct config_file *directory, const struct recor
     return result;
 }
 
-int recorder_folder_check(const struct config_file *directory, struct error *error) {
-    struct folder_request request = {true, RECORDER_FOLDER_NONE, RECORDER_FOLDER_NONE};
+int recorder_folder_check(const struct config_file *directory, struct folder_report *report,
+                          struct error *error) {
+    struct folder_request request = {
+        true, RECORDER_FOLDER_NONE, RECORDER_FOLDER_NONE, {privileges_child_user()}};
     int result = run_request(directory, &request, error);
     release_request(&request);
+    *report = request.report;
     return result;
 }

@@ -19,6 +19,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "pmud on {{ $labels.instance }} refused its new config and runs the old one"
+      - alert: PmudRecorderDown
+        expr: pmud_recorder_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "pmud on {{ $labels.instance }} cannot record; its log says why"
+      - alert: PmudRecorderLosingTicks
+        expr: increase(pmud_recorder_lost_ticks_total[15m]) > 0 and pmud_recorder_up == 1
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "The recording on {{ $labels.instance }} keeps getting gaps"
       - alert: PmudEventFailing
         expr: count without (event) (pmud_event_failure{reason!="lent"})
         for: 15m

@@ -19,6 +19,7 @@ EVERYTHING = {
     "image": {"repository": "registry.example.org:5000/team/pmud", "tag": "1.10"},
     "imagePullSecrets": [{"name": "registry"}], "extraPresets": ["runqueue"], "config": AWKWARD,
     "port": 19464, "sysAdmin": True, "profiles": True, "hostNetwork": True,
+    "recorder": {"enabled": True, "hostPath": "/var/lib/a: b"},
     "securityContext": {"seccompProfile": {"type": "Unconfined"}},
     "resources": {"limits": {"memory": "1Gi"}}, "priorityClassName": "system-node-critical",
     "affinity": {"nodeAffinity": {}}, "podAnnotations": {"note": AWKWARD},
@@ -68,6 +69,7 @@ def test_the_default_pod_has_few_rights():
 
 @pytest.mark.parametrize("values, host_pid, difference", [
     ({"bpf": False}, False, {"BPF"}),
+    ({"recorder": {"enabled": True}}, False, {"CHOWN"}),
     ({"sysAdmin": True}, False, {"SYS_ADMIN"}),
     ({"extraPresets": ["contention"]}, False, set()),
     ({"extraPresets": ["processes"]}, True, set()),
@@ -101,6 +103,8 @@ def test_text_stays_text():
     ({"config": "[trace execs]", "profiles": True, "bpf": False}, "has a trace.*bpf=true"),
     ({"config": "[latency io]\ntrace_over = 1s"}, "has a trace.*profiles=true"),
     ({"config": "help = a\x85"}, "config has the control character .*0085"),
+    ({"config": "[recorder]\nmax_age = 1d"}, "Set recorder.enabled=true"),
+    ({"recorder": {"enabled": True, "hostPath": "/"}}, "not a folder such as"),
     ({"port": 80}, "port"),
     ({"sysAdmin": "false"}, "sysAdmin.*boolean"),
     ({"image": {"repository": "example.org/pmud:1"}}, "The tag goes in image.tag"),

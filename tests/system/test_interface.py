@@ -17,6 +17,7 @@ from harness.cgroups import Cgroups, v2_root
 from harness.containers import Runtimes
 from harness.daemon import FAST_TICKS, Daemon, run_pmud
 from harness.interface import read_list, variants, without_events
+from harness.recorder import recorder_section, wait_until_recording
 
 
 def cases(name):
@@ -116,6 +117,15 @@ def daemon_with_a_pod(files):
         with Daemon("-c", files / "pod.ini", wrapper=runtimes.wrapper) as pmud:
             pmud.wait_for_tick()
             yield pmud
+
+
+@pytest.fixture(scope="module")
+def daemon_with_a_recorder(files):
+    interface.write(files, {"recorder.ini": (
+        FAST_TICKS + interface.FAULTS + recorder_section(files / "rolling"))})
+    with Daemon("-c", files / "recorder.ini") as pmud:
+        wait_until_recording(pmud)
+        yield pmud
 
 
 @pytest.fixture(scope="module")

@@ -51,7 +51,7 @@ MAY_INCLUDE = {
     "cli/top": set(),
     "cli/trace": {"config", "event", "ipc", "process", "section"},
     "cli/doctor": {"collector", "config", "elf", "event", "ipc", "kernel", "plan", "process",
-                   "profiler", "source/sampling", "unwind"},
+                   "profiler", "recorder/file", "source/sampling", "unwind"},
 }
 MAY_INCLUDE["cli"] = set(MAY_INCLUDE)
 MAY_INCLUDE["main.c"] = {"cli"}

@@ -106,6 +106,12 @@ SERIES = [
     ("process_start_time_seconds", "b", "", "1+0x160 2+0x30"),
     ("pmud_config_last_reload_successful", "a", "", steady(0)),
     ("pmud_config_last_reload_successful", "b", "", steady(1)),
+    ("pmud_recorder_up", "a", "", steady(0)),
+    ("pmud_recorder_up", "b", "", steady(1)),
+    ("pmud_recorder_up", "c", "", steady(1)),
+    ("pmud_recorder_lost_ticks_total", "a", "", rising(1)),
+    ("pmud_recorder_lost_ticks_total", "b", "", rising(0.25)),
+    ("pmud_recorder_lost_ticks_total", "c", "", "0+0x160 9+0x40"),
     ("pmud_event_failure", "a", 'section="s",event="x",reason="not_found"', steady(1)),
     ("pmud_event_failure", "a", 'section="s",event="y",reason="not_found"', steady(1)),
     ("pmud_event_failure", "b", 'section="s",event="x",reason="lent"', steady(1)),
@@ -158,6 +164,7 @@ RECORDED_BY_WORKLOAD = {
 }
 # The one instance on which each fires.
 FIRING = {
+    "PmudRecorderDown": "a", "PmudRecorderLosingTicks": "b",
     "PmudDown": "a", "PmudRestarting": "a", "PmudReloadFailed": "a", "PmudEventFailing": "a",
     "PmudCountersLent": "b", "PmudLowCoverage": "a", "HostOomKills": "a", "HostDirectReclaim": "a",
     "HostBlockErrors": "a", "HostMachineChecks": "a", "HostMemoryErrors": "a",

@@ -14,6 +14,7 @@ void check_watchdog(struct diagnosis *diagnosis);
 void check_files(struct diagnosis *diagnosis);
 void check_bpf(struct diagnosis *diagnosis);
 void check_port(struct diagnosis *diagnosis);
+void check_recorder(struct diagnosis *diagnosis);
 void check_config(struct diagnosis *diagnosis);
 
 /* These run only in a container. */

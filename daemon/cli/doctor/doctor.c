@@ -20,6 +20,7 @@ static const struct doctor_check {
     {"open_files", check_files},
     {"bpf", check_bpf},
     {"port", check_port},
+    {"recorder", check_recorder},
     {"config", check_config},
 };
 

@@ -22,6 +22,12 @@ token:
   # A Secret of your own, with the key `token`. Without one, the chart makes a token.
   existingSecret: ""
 
+recorder:
+  # Keeps every tick, stack and trace on the node. Put its limits under [recorder] in `config`.
+  enabled: false
+  # The node's folder, which outlives the pod. Two releases cannot share one.
+  hostPath: /var/lib/pmud-pod
+
 podMonitor:
   # Needs the Prometheus Operator.
   enabled: false

@@ -27,6 +27,12 @@
 {{- if and (regexMatch "(?im)^\\s*(\\[\\s*trace\\s|trace_over\\s*=)" (.Values.config | default "")) (not (and .Values.profiles .Values.bpf)) }}
 {{- fail "config has a trace, which needs BPF and the rights of a profile. Set profiles=true and bpf=true" }}
 {{- end }}
+{{- if and (regexMatch "(?im)^\\s*\\[\\s*(recorder\\s*\\]|trigger\\s)" (.Values.config | default "")) (not (.Values.recorder).enabled) }}
+{{- fail "config has a [recorder] or [trigger] section, which needs a folder of the node. Set recorder.enabled=true" }}
+{{- end }}
+{{- if and (.Values.recorder).enabled (not (regexMatch "^/+[^/]" .Values.recorder.hostPath)) }}
+{{- fail (printf "recorder.hostPath: %q is not a folder such as /var/lib/pmud-pod" .Values.recorder.hostPath) }}
+{{- end }}
 
 {{- with .Values.token.existingSecret }}
 {{- if not $.Values.token.enabled }}

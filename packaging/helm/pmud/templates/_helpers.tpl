@@ -50,6 +50,10 @@ include = config.ini
 bearer_token_file = /etc/pmud-token/token
 anonymous_health = yes
 {{- end }}
+{{- if (.Values.recorder).enabled }}
+
+[recorder]
+{{- end }}
 {{ end }}
 
 {{/*
@@ -68,12 +72,16 @@ values for this rendering, so that the Secret and the pods' checksum agree.
 {{/*
 pmud runs as root because runtimes give capabilities to no other user, and only root can read
 tracefs. The process that serves HTTP changes to the user nobody, which takes SETUID and SETGID.
-KILL lets the collector end that process if it hangs.
+KILL lets the collector end that process if it hangs. The recorder is nobody too, and CHOWN lets the
+collector give it the new folder.
 */}}
 {{- define "pmud.securityContext" -}}
 {{- $capabilities := list "PERFMON" "SETUID" "SETGID" "KILL" }}
 {{- if .Values.bpf }}
 {{- $capabilities = append $capabilities "BPF" }}
+{{- end }}
+{{- if (.Values.recorder).enabled }}
+{{- $capabilities = append $capabilities "CHOWN" }}
 {{- end }}
 {{- if .Values.sysAdmin }}
 {{- $capabilities = append $capabilities "SYS_ADMIN" }}

@@ -60,6 +60,9 @@ spec:
             {{- if .Values.token.enabled }}
             - {name: token, mountPath: /etc/pmud-token, readOnly: true}
             {{- end }}
+            {{- if (.Values.recorder).enabled }}
+            - {name: recordings, mountPath: /var/lib/pmud}
+            {{- end }}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             - {name: tracefs, mountPath: /sys/kernel/tracing, readOnly: true}
             - {name: container-names, mountPath: /var/log/containers, readOnly: true}
@@ -73,6 +76,12 @@ spec:
             secretName: {{ include "pmud.secretName" . | quote }}
             items: [{key: token, path: token}]
             defaultMode: 256 # 0400
+        {{- end }}
+        {{- if (.Values.recorder).enabled }}
+        - name: recordings
+          hostPath:
+            path: {{ include "pmud.text" .Values.recorder.hostPath }}
+            type: DirectoryOrCreate
         {{- end }}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
