@@ -7,7 +7,7 @@
 struct recorded_response recorded_stacks_answer(struct recording *recording,
                                                 const struct recorded_request *request,
                                                 struct buffer *body) {
-    return request->request.trace.is_trace ? recorded_trace_answer(recording, request, body)
+    return request->request.trace.is_trace ? recorded_trace_answer(recording, request, NULL, body)
                                            : recorded_profile_answer(recording, request, body);
 }
 

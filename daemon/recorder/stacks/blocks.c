@@ -5,7 +5,6 @@
 
 #include "common/text.h"
 #include "profiler/batch/codec.h"
-#include "profiler/request-filter.h"
 
 static const char *prefix_of(bool is_trace) {
     return is_trace ? "trace/" : "profile/";
@@ -95,18 +94,4 @@ struct window_span batch_windows_in(const struct batch *batch, struct time_range
         until = from;
     return (struct window_span){(size_t)MIN(from, batch->n_windows),
                                 (size_t)MIN(until, batch->n_windows)};
-}
-
-bool *batch_filter_stacks(const struct batch *batch, const struct profiling_request *request) {
-    bool *is_wanted = xcalloc(batch->n_stacks, sizeof(bool));
-    for (size_t i = 0; i < batch->n_stacks; i++) {
-        const struct batch_stack *stack = &batch->stacks[i];
-        const struct batch_cgroup *cgroup = &batch->cgroups[stack->cgroup];
-        struct retained_pod pod = {.namespace = batch->texts.items[cgroup->namespace],
-                                   .name = batch->texts.items[cgroup->pod]};
-        is_wanted[i] =
-            request_filter_process(request, stack->pid, batch_text(batch, stack->comm),
-                                   batch_text(batch, cgroup->path), cgroup->pod ? &pod : NULL);
-    }
-    return is_wanted;
 }

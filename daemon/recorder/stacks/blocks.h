@@ -40,6 +40,3 @@ void stack_block_write(struct recording_writer *writer, const struct recording_b
 struct time_range batch_round_range(const struct batch *batch, struct time_range range);
 /* The windows that such a range touches. */
 struct window_span batch_windows_in(const struct batch *batch, struct time_range rounded);
-/* For each stack, whether its process passes the request's filters. The caller frees it. */
-NEVER_NULL bool *batch_filter_stacks(const struct batch *batch,
-                                     const struct profiling_request *request);

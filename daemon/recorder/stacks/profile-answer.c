@@ -5,7 +5,6 @@
 
 #include "profiler/filter-hint.h"
 #include "profiler/formats/formats.h"
-#include "profiler/request-filter.h"
 #include "recorder/stacks/range-scan.h"
 #include "recorder/stacks/stack-sums.h"
 
@@ -14,7 +13,8 @@
 
 struct profile_search {
     const struct profiling_request *request;
-    struct range_scan scan;
+    const struct task_lists *lists;
+struct range_scan scan;
     struct stack_sums sums;
     struct sample_survey survey;
     bool has_pods;
@@ -39,7 +39,7 @@ static uint64_t weight_in(const struct range_scan *scan, const struct batch_entr
 
 static bool add_batch(struct profile_search *search) {
     const struct batch *batch = &search->scan.batch;
-    AUTO_FREE bool *is_wanted = batch_filter_stacks(batch, search->request);
+    CLEANUP(task_filter_deinit) struct task_filter filter = task_filter_for(batch, search->request, search->lists);
     ARRAY_FOREACH (cgroup, batch->cgroups, batch->n_cgroups)
         search->has_pods = search->has_pods || cgroup->pod;
 
@@ -54,8 +54,7 @@ static bool add_batch(struct profile_search *search) {
             sample_survey_note(&search->survey,
                                &(struct sample_origin){stack->pid, entry->tid, entry->cpu,
                                                        batch_text(batch, stack->comm)});
-        if (is_wanted[entry->stack] &&
-            request_filter_thread(search->request, entry->tid, entry->cpu))
+        if (task_filter_passes(&filter, entry))
             stack_summing_add(&summing, entry, weight);
     }
     return stack_summing_end(&summing) && search->sums.weight < MAX_WEIGHT;
@@ -125,9 +124,8 @@ static void build_table(struct profile_search *search, struct profile_selection 
 
 struct recorded_response recorded_profile_select(struct recording *recording,
                                                  const struct profiling_request *request,
-                                                 struct time_range range,
-                                                 struct profile_selection *selection) {
-    CLEANUP(profile_search_deinit) struct profile_search search = {request, .survey = {request}};
+                                                 const struct task_lists *lists, struct time_range range, struct profile_selection *selection) {
+    CLEANUP(profile_search_deinit) struct profile_search search = {request, lists, .survey = {request}};
     range_scan_init(&search.scan, recording, request, range);
     stack_sums_init(&search.sums, request);
     enum profiling_outcome outcome = sum_range(&search);
@@ -162,7 +160,7 @@ struct recorded_response recorded_profile_answer(struct recording *recording,
         return answer;
     }
     CLEANUP(profile_selection_deinit) struct profile_selection selection = {0}, base = {0};
-    answer = recorded_profile_select(recording, &request, recorded->range, &selection);
+    answer = recorded_profile_select(recording, &request, NULL, recorded->range, &selection);
     if (answer.response.outcome != PROFILING_OK)
         return answer;
     if (recorded->base.to_ns == 0) {
@@ -172,7 +170,7 @@ struct recorded_response recorded_profile_answer(struct recording *recording,
     }
 
     struct recorded_response before =
-        recorded_profile_select(recording, &request, recorded->base, &base);
+        recorded_profile_select(recording, &request, NULL, recorded->base, &base);
     if (before.response.outcome == PROFILING_NO_RANGE)
         before.response.outcome = PROFILING_NO_BASE;
     if (before.response.outcome != PROFILING_OK && before.response.outcome != PROFILING_NO_PODS)

@@ -7,7 +7,6 @@
 
 #include "profiler/batch/copy.h"
 #include "profiler/formats/formats.h"
-#include "profiler/request-filter.h"
 #include "profiler/trace-names.h"
 #include "profiler/trace-store.h"
 #include "recorder/stacks/range-scan.h"
@@ -21,7 +20,8 @@ enum {
 
 struct trace_search {
     const struct profiling_request *request;
-    struct range_scan scan;
+    const struct task_lists *lists;
+struct range_scan scan;
     size_t n_matched;
     char *fault; /* what the latest batch lacks of the query's names, or NULL */
 
@@ -134,11 +134,11 @@ static void add_batch(struct trace_search *search) {
     free(search->fault);
     search->fault = trace_names_resolve(&batch->header.profile.trace_names, &query);
 
-    AUTO_FREE bool *is_wanted = batch_filter_stacks(batch, request);
+    CLEANUP(task_filter_deinit) struct task_filter filter = task_filter_for(batch, request, search->lists);
     CLEANUP(event_memory_deinit) struct event_memory memory = event_memory_for(batch);
     CLEANUP(batch_copy_deinit) struct batch_copy copy = batch_copy_begin(&search->listed, batch);
     ARRAY_FOREACH (entry, batch->entries, batch->n_entries) {
-        if (!is_wanted[entry->stack] || !request_filter_thread(request, entry->tid, entry->cpu))
+        if (!task_filter_passes(&filter, entry))
             continue;
         struct trace_event event = make_event(batch, entry, batch_entry_ns(batch, entry));
         memory.texts.length = 0;
@@ -234,9 +234,8 @@ static void trace_search_deinit(struct trace_search *search) {
 }
 
 struct recorded_response recorded_trace_answer(struct recording *recording,
-                                               const struct recorded_request *request,
-                                               struct buffer *body) {
-    CLEANUP(trace_search_deinit) struct trace_search search = {&request->request};
+                                               const struct recorded_request *request, const struct task_lists *lists, struct buffer *body) {
+    CLEANUP(trace_search_deinit) struct trace_search search = {&request->request, lists};
     range_scan_init(&search.scan, recording, &request->request, request->range);
     enum profiling_outcome outcome = search_range(&search);
     if (outcome == PROFILING_NO_RANGE)

@@ -1,0 +1,1 @@
+sources += files('options.c', 'stacks.c', 'summary.c', 'table.c', 'times.c')

@@ -1,0 +1,185 @@
+#include "cli/report/stacks.h"
+
+#include <stdio.h>
+
+#include "common/log.h"
+#include "common/text.h"
+#include "profiler/formats/formats.h"
+#include "recorder/stacks/profile-answer.h"
+#include "recorder/stacks/trace-answer.h"
+
+#define USUAL_PROFILE "cpu"
+
+static void add_choices(struct strlist *choices, const char *option, const struct strlist *names,
+                        const char *except) {
+    ARRAY_FOREACH (name, names->items, names->count)
+        if (!text_equal(*name, except))
+            strlist_take(choices, xasprintf("%s %s", option, *name));
+}
+
+static bool needs_profile(const struct report_options *options) {
+    return options->profile || options->has_base || options->keys.count > 0 ||
+           options->format == REPORT_TOP || options->format == REPORT_PPROF;
+}
+
+/* Sets the request's name, and whether it is a trace's. */
+static int choose_section(const struct report_options *options, const struct report_source *source,
+                          struct profiling_request *request, struct error *error) {
+    CLEANUP(strlist_deinit) struct strlist profiles = {0}, traces = {0}, choices = {0};
+    recorded_stacks_list(source->recording, false, TIME_RANGE_ALL, &profiles);
+    recorded_stacks_list(source->recording, true, TIME_RANGE_ALL, &traces);
+    bool is_trace = options->trace_option || options->format == REPORT_TEXT ||
+                    (profiles.count == 0 && traces.count > 0 && !needs_profile(options));
+    const struct strlist *names = is_trace ? &traces : &profiles;
+    const char *wanted = is_trace ? options->trace : options->profile, *name = wanted;
+    if (!name && names->count > 0)
+        name = !is_trace && strlist_has(names, USUAL_PROFILE) ? USUAL_PROFILE : names->items[0];
+
+    add_choices(&choices, "--profile", &profiles, is_trace ? NULL : name);
+    add_choices(&choices, "--trace", &traces, is_trace ? name : NULL);
+    AUTO_FREE char *others = strlist_join(&choices, ", ");
+    const char *noun = is_trace ? "trace" : "profile";
+    if (!name || !strlist_has(names, name)) {
+        AUTO_FREE char *quoted = name ? xasprintf(" \"%.100s\"", name) : xstrdup("");
+        return error_set(error, -ENOENT, "%s has no %s%s; try %s", source->path, noun, quoted,
+                         *others ? others : "--header-only, or --format csv for its series");
+    }
+    if (!wanted && *others)
+        log_info("this is the %s \"%s\"; there is also %.500s", noun, name, others);
+    request->trace.is_trace = is_trace;
+    (void)snprintf(request->name, sizeof(request->name), "%s", name);
+    return 0;
+}
+
+static int explain(const struct recorded_response *answer, const struct report_source *source,
+                   const struct profiling_request *request, struct error *error) {
+    AUTO_FREE char *range = report_format_range(answer->range);
+    switch (answer->response.outcome) {
+    case PROFILING_OK:
+        return 0;
+    case PROFILING_NO_PROFILE:
+        return error_set(error, -ENOENT, "%s has no profile \"%s\"", source->path, request->name);
+    case PROFILING_NO_RANGE:
+        return error_set(error, -ENOENT, "%s has nothing of \"%s\" in that range; it has %s",
+                         source->path, request->name, range);
+    case PROFILING_NO_CPUS:
+        return error_set(error, -EINVAL, "--cpu: an off-CPU profile does not keep the CPU");
+    case PROFILING_NO_PODS:
+        return error_set(error, -ENOENT, "no sample of %s is of a pod", source->path);
+    case PROFILING_NO_DURATIONS:
+        return error_set(error, -EINVAL,
+                         "--min-duration and --max-duration are for the trace of a latency");
+    case PROFILING_NO_EVENT:
+        return error_set(error, -ENOENT, "no event of \"%s\" has that id", request->name);
+    case PROFILING_NO_SUCH_NAME:
+        return error_set(error, -EINVAL, "--%s", answer->response.explanation);
+    default:
+        return error_set(error, -EFBIG, "that is too much to print; narrow it with --from and "
+                                        "--to, a filter or --limit");
+    }
+}
+
+/* What a profile's rows stand for decides which of its stacks must be told apart. */
+static enum profile_grouping grouping_to_select(const struct report_keys *keys) {
+    if (report_keys_have(keys, REPORT_BY_TID))
+        return PROFILE_BY_THREAD;
+    if (report_keys_have(keys, REPORT_BY_PID) || report_keys_have(keys, REPORT_BY_CGROUP))
+        return PROFILE_BY_PROCESS;
+    return keys->count > 0 ? PROFILE_BY_SYMBOL : PROFILE_BY_DEFAULT;
+}
+
+static int select_profile(const struct report_options *options, const struct report_source *source,
+                          struct profiling_request request, struct profile_selection *selection,
+                          struct error *error) {
+    request.grouping = grouping_to_select(&options->keys);
+    struct recorded_response answer = recorded_profile_select(
+        source->recording, &request, &options->lists, source->range, selection);
+    int result = explain(&answer, source, &request, error);
+    if (result == 0 && report_keys_have(&options->keys, REPORT_BY_WAIT) &&
+        !selection->table.info.is_off_cpu)
+        return error_set(error, -EINVAL, "--sort wait is for an off-CPU profile");
+    return result;
+}
+
+static int encode_difference(const struct report_options *options,
+                             const struct symbolized_profile *table,
+                             const struct symbolized_profile *base, struct buffer *out,
+                             struct error *error) {
+    static const struct report_keys by_symbol = {{REPORT_BY_DSO, REPORT_BY_SYMBOL}, 2};
+    static const struct report_keys by_wait = {{REPORT_BY_COMM, REPORT_BY_WAIT}, 2};
+    if (table->info.is_off_cpu != base->info.is_off_cpu)
+        return error_set(error, -EINVAL, "only one of the two is an off-CPU profile");
+    if (!text_equal(table->info.event, base->info.event))
+        log_warning("the two profiles have sampled different events");
+    const struct report_keys *usual = table->info.is_off_cpu ? &by_wait : &by_symbol;
+    if (options->format == REPORT_SVG)
+        profile_encode_flame_diff(base, table, out);
+    else
+        report_table_encode(table, base, options->keys.count > 0 ? &options->keys : usual,
+                            options->request.limit, out);
+    return 0;
+}
+
+static int encode_profile(const struct report_options *options, const struct report_source *source,
+                          const struct report_source *base, struct profiling_request *request,
+                          struct buffer *out, struct error *error) {
+    CLEANUP(profile_selection_deinit) struct profile_selection selection = {0}, before = {0};
+    int result = select_profile(options, source, *request, &selection, error);
+    if (result == 0 && base)
+        result = select_profile(options, base, *request, &before, error);
+    if (result < 0)
+        return result;
+    if (base)
+        return encode_difference(options, &selection.table, &before.table, out, error);
+
+    request->grouping = report_keys_grouping(&options->keys);
+    if (options->keys.count > 0 && request->grouping == PROFILE_BY_DEFAULT) {
+        report_table_encode(&selection.table, NULL, &options->keys, request->limit, out);
+        return 0;
+    }
+    /* The format has no heading that would say what the profile lacks. */
+    if (request->format == PROFILING_FOLDED &&
+        (selection.hint || selection.response.n_lost > 0 || selection.response.left_out_us > 0)) {
+        AUTO_FREE char *description = profile_describe(&selection.table);
+        log_info("%s", description);
+    }
+    return explain(&(struct recorded_response){request_encode(&selection, request, out)}, source,
+                   request, error);
+}
+
+/* With one value, the request's own filter is used too, which can say why it selects nothing. */
+static void copy_single_filters(const struct task_lists *lists, struct profiling_request *request) {
+    request->has_pid = lists->n_pids == 1;
+    request->pid = request->has_pid ? lists->pids[0] : 0;
+    request->has_tid = lists->n_tids == 1;
+    request->tid = request->has_tid ? lists->tids[0] : 0;
+    if (lists->comms.count == 1 && strlen(lists->comms.items[0]) < sizeof(request->comm))
+        (void)snprintf(request->comm, sizeof(request->comm), "%s", lists->comms.items[0]);
+}
+
+int report_encode_stacks(const struct report_options *options, const struct report_source *source,
+                         const struct report_source *base, struct buffer *out,
+                         struct error *error) {
+    static const enum profiling_format formats[] = {
+        [REPORT_TOP] = PROFILING_TOP,     [REPORT_FOLDED] = PROFILING_FOLDED,
+        [REPORT_SVG] = PROFILING_SVG,     [REPORT_PPROF] = PROFILING_PPROF,
+        [REPORT_JSON] = PROFILING_JSON,   [REPORT_TEXT] = PROFILING_TEXT,
+        [REPORT_DEFAULT_FORMAT] = PROFILING_TOP,
+    };
+    struct recorded_request recorded = {options->request, source->range};
+    struct profiling_request *request = &recorded.request;
+    int result = choose_section(options, source, request, error);
+    if (result < 0)
+        return result;
+    copy_single_filters(&options->lists, request);
+    request->format = formats[options->format];
+    request->client = PPROF_FOR_ANY;
+    if (!request->trace.is_trace)
+        return encode_profile(options, source, base, request, out, error);
+
+    if (options->format == REPORT_DEFAULT_FORMAT)
+        request->format = PROFILING_TEXT;
+    struct recorded_response answer =
+        recorded_trace_answer(source->recording, &recorded, &options->lists, out);
+    return explain(&answer, source, request, error);
+}
