@@ -14,7 +14,7 @@ static const char usage[] =
     "       pmud report [FILE] --base FILE [--format svg] [OPTION]...\n"
     "\n"
     "Prints a profile, a trace or the series of a recording. FILE is a .pmud file or a recorder's\n"
-    "folder, and by default " RECORDING_PATH_DEFAULT ".\n"
+    "folder, and by default " RECORDING_DEFAULT_PATH ".\n"
     "\n"
     "  -i, --input FILE\n"
     "  --format FORMAT       of a profile: top, folded, svg, pprof or json; default: top\n"
@@ -332,7 +332,7 @@ int report_options_parse(struct report_options *options, int argc, char **argv) 
     }
     if (argc - optind + (options->path != NULL) > 1)
         return command_usage_error("give one file; to compare two, write NEW --base OLD");
-    options->path = options->path ?: argv[optind] ?: RECORDING_PATH_DEFAULT;
+    options->path = options->path ?: argv[optind] ?: RECORDING_DEFAULT_PATH;
     if (options->cpu_seconds == 0)
         options->cpu_seconds =
             report_is_of_series(options) ? DEFAULT_SERIES_SECONDS : READER_CPU_SECONDS;

@@ -1,0 +1,3 @@
+unit_sources = sqlite.found() and zstd.found() ? files(
+  'recorded.c', 'test-answers.c', 'test-bad-batches.c', 'test-catching-up.c',
+) : []

@@ -1,0 +1,41 @@
+/* The recorder gets each window once, whatever comes between. */
+#include "../scratch.h"
+#include "recorded.h"
+
+TestSuite(catching_up, .init = scratch_enter, .fini = scratch_remove);
+
+static void assert_has_all(struct recorded *recorded) {
+    recorded_commit(recorded, true);
+    recorded_assert_equal(recorded, recording_writer_reader(recorded->writer),
+                          (struct profiling_range){FIRST_WINDOW, recorded->ingest.until});
+    recorded_stop(recorded);
+}
+
+Test(catching_up, after_a_restart_and_over_more_than_one_response) {
+    struct recorded *recorded = recorded_start();
+    recorded_sample(recorded, 5);
+    recorded_commit(recorded, false);
+    recorded_begin_run(recorded);
+    recorded_commit(recorded, false);
+    recorded_sample(recorded, 70);
+    recorded_begin_run(recorded);
+    assert_has_all(recorded);
+}
+
+Test(catching_up, with_windows_whose_frames_were_named_since) {
+    struct recorded *recorded = recorded_start();
+    for (size_t i = 0; i < 3; i++) {
+        recorded_sample(recorded, 4);
+        recorded_commit(recorded, i == 1);
+    }
+    struct stack_store *store = &recorded->ingest.stores[0];
+    struct late_names *names = &recorded->ingest.late_names;
+    uint64_t window = FIRST_WINDOW + 6;
+    stack_store_add(store,
+                    &(struct record_stack){
+                        .time_ns = window * PROFILING_WINDOW_NS, .count = 1, .weight = 99999},
+                    &(struct symbolized_frame){"late"}, 1, PROFILING_NOT_CUT, "/");
+    names->renamed_from[names->n_renamings++] = window;
+    recorded_sample(recorded, 2);
+    assert_has_all(recorded);
+}
