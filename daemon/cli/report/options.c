@@ -81,7 +81,7 @@ enum {
 };
 
 enum {
-    
+
     DEFAULT_SERIES_SECONDS = 600,
 };
 
@@ -133,9 +133,9 @@ static int read_format(enum report_format *format, struct error *error) {
     for (*format = 0; *format < ARRAY_SIZE(names); ++*format)
         if (text_equal(optarg, names[*format]))
             return 0;
-    return error_set(error, -EINVAL,
-                     "\"%.40s\" is none of top, folded, svg, pprof, json, text, csv and openmetrics",
-                     optarg);
+    return error_set(
+        error, -EINVAL,
+        "\"%.40s\" is none of top, folded, svg, pprof, json, text, csv and openmetrics", optarg);
 }
 
 static int read_number(const char *text, uint32_t *number, struct error *error) {

@@ -74,8 +74,9 @@ static int explain(const struct recorded_response *answer, const struct report_s
     case PROFILING_NO_SUCH_NAME:
         return error_set(error, -EINVAL, "--%s", answer->response.explanation);
     default:
-        return error_set(error, -EFBIG, "that is too much to print; narrow it with --from and "
-                                        "--to, a filter or --limit");
+        return error_set(error, -EFBIG,
+                         "that is too much to print; narrow it with --from and "
+                         "--to, a filter or --limit");
     }
 }
 
@@ -161,9 +162,12 @@ int report_encode_stacks(const struct report_options *options, const struct repo
                          const struct report_source *base, struct buffer *out,
                          struct error *error) {
     static const enum profiling_format formats[] = {
-        [REPORT_TOP] = PROFILING_TOP,     [REPORT_FOLDED] = PROFILING_FOLDED,
-        [REPORT_SVG] = PROFILING_SVG,     [REPORT_PPROF] = PROFILING_PPROF,
-        [REPORT_JSON] = PROFILING_JSON,   [REPORT_TEXT] = PROFILING_TEXT,
+        [REPORT_TOP] = PROFILING_TOP,
+        [REPORT_FOLDED] = PROFILING_FOLDED,
+        [REPORT_SVG] = PROFILING_SVG,
+        [REPORT_PPROF] = PROFILING_PPROF,
+        [REPORT_JSON] = PROFILING_JSON,
+        [REPORT_TEXT] = PROFILING_TEXT,
         [REPORT_DEFAULT_FORMAT] = PROFILING_TOP,
     };
     struct recorded_request recorded = {options->request, source->range};

@@ -37,7 +37,7 @@ static PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...) {
 static void print_members(FILE *out, json_t *object) {
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         AUTO_FREE char *dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(13));
         print_line(out, "  %s: %s", key, json_string_value(value) ?: dumped ?: "");
     }

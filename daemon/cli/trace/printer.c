@@ -1,7 +1,6 @@
 #include "cli/trace/printer.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,8 +8,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/monotonic.h"
-#include "ipc/packet.h"
-#include "ipc/profiler-message.h"
+#include "ipc/profiler-client.h"
 #include "process/spawn.h"
 
 enum {
@@ -78,19 +76,13 @@ int trace_printer_print(struct trace_printer *printer, uint64_t until, struct er
         .pid = (uint32_t)printer->only_pid,
         .trace.is_trace = true,
     };
-    AUTO_CLOSE int ours = -1, theirs = -1;
-    if (open_pair(&ours, &theirs) < 0 ||
-        packet_send(printer->requests_fd, &request, sizeof(request), &theirs, 1, 0) < 0)
-        return error_set(error, -EIO, "the profiler has ended");
-    closep(&theirs);
-
     struct profiling_response response;
-    (void)poll(&(struct pollfd){ours, POLLIN}, 1, REPLY_TIMEOUT_MS);
-    CLEANUP(profiling_close_fds) int fds[PROFILING_MAX_FDS];
-    if (profiling_receive(ours, &response, sizeof(response), fds) != sizeof(response))
+    AUTO_CLOSE int body_fd =
+        profiler_client_ask(printer->requests_fd, &request, REPLY_TIMEOUT_MS, &response);
+    if (body_fd < 0)
         return error_set(error, -EIO, "the profiler has ended, or does not answer");
     if (response.outcome == PROFILING_OK)
-        print_body(printer, take_fd(&fds[0]));
+        print_body(printer, take_fd(&body_fd));
     if (response.n_lost > 0 && !trace_printer_is_done(printer))
         log_warning("lost events: %" PRIu64 "; narrow the filter, or raise the rate",
                     response.n_lost);

@@ -14,7 +14,7 @@
 struct profile_search {
     const struct profiling_request *request;
     const struct task_lists *lists;
-struct range_scan scan;
+    struct range_scan scan;
     struct stack_sums sums;
     struct sample_survey survey;
     bool has_pods;
@@ -39,7 +39,8 @@ static uint64_t weight_in(const struct range_scan *scan, const struct batch_entr
 
 static bool add_batch(struct profile_search *search) {
     const struct batch *batch = &search->scan.batch;
-    CLEANUP(task_filter_deinit) struct task_filter filter = task_filter_for(batch, search->request, search->lists);
+    CLEANUP(task_filter_deinit)
+    struct task_filter filter = task_filter_for(batch, search->request, search->lists);
     ARRAY_FOREACH (cgroup, batch->cgroups, batch->n_cgroups)
         search->has_pods = search->has_pods || cgroup->pod;
 
@@ -124,8 +125,11 @@ static void build_table(struct profile_search *search, struct profile_selection 
 
 struct recorded_response recorded_profile_select(struct recording *recording,
                                                  const struct profiling_request *request,
-                                                 const struct task_lists *lists, struct time_range range, struct profile_selection *selection) {
-    CLEANUP(profile_search_deinit) struct profile_search search = {request, lists, .survey = {request}};
+                                                 const struct task_lists *lists,
+                                                 struct time_range range,
+                                                 struct profile_selection *selection) {
+    CLEANUP(profile_search_deinit)
+    struct profile_search search = {request, lists, .survey = {request}};
     range_scan_init(&search.scan, recording, request, range);
     stack_sums_init(&search.sums, request);
     enum profiling_outcome outcome = sum_range(&search);

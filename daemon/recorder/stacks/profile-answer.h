@@ -8,7 +8,8 @@
 /* As request_select(), for one range: it leaves `selection->before` empty. `lists` may be NULL. */
 struct recorded_response recorded_profile_select(struct recording *recording,
                                                  const struct profiling_request *request,
-                                                 const struct task_lists *lists, struct time_range range,
+                                                 const struct task_lists *lists,
+                                                 struct time_range range,
                                                  struct profile_selection *selection);
 struct recorded_response recorded_profile_answer(struct recording *recording,
                                                  const struct recorded_request *request,

@@ -21,7 +21,7 @@ enum {
 struct trace_search {
     const struct profiling_request *request;
     const struct task_lists *lists;
-struct range_scan scan;
+    struct range_scan scan;
     size_t n_matched;
     char *fault; /* what the latest batch lacks of the query's names, or NULL */
 
@@ -134,7 +134,8 @@ static void add_batch(struct trace_search *search) {
     free(search->fault);
     search->fault = trace_names_resolve(&batch->header.profile.trace_names, &query);
 
-    CLEANUP(task_filter_deinit) struct task_filter filter = task_filter_for(batch, request, search->lists);
+    CLEANUP(task_filter_deinit)
+    struct task_filter filter = task_filter_for(batch, request, search->lists);
     CLEANUP(event_memory_deinit) struct event_memory memory = event_memory_for(batch);
     CLEANUP(batch_copy_deinit) struct batch_copy copy = batch_copy_begin(&search->listed, batch);
     ARRAY_FOREACH (entry, batch->entries, batch->n_entries) {
@@ -234,7 +235,9 @@ static void trace_search_deinit(struct trace_search *search) {
 }
 
 struct recorded_response recorded_trace_answer(struct recording *recording,
-                                               const struct recorded_request *request, const struct task_lists *lists, struct buffer *body) {
+                                               const struct recorded_request *request,
+                                               const struct task_lists *lists,
+                                               struct buffer *body) {
     CLEANUP(trace_search_deinit) struct trace_search search = {&request->request, lists};
     range_scan_init(&search.scan, recording, &request->request, request->range);
     enum profiling_outcome outcome = search_range(&search);

@@ -29,9 +29,8 @@ static void *serve(void *context) {
 
 void recorded_begin_run(struct recorded *recorded) {
     json_auto_t *description = json_object();
-    recording_writer_begin_run(recorded->writer,
-                               recorded->ingest.until * PROFILING_WINDOW_NS + OFFSET_NS,
-                               description);
+    recording_writer_begin_run(
+        recorded->writer, recorded->ingest.until * PROFILING_WINDOW_NS + OFFSET_NS, description);
     stacks_block_kind.free_state(recorded->state);
     recorded->state = stacks_block_kind.new_state();
 }

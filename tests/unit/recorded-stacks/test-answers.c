@@ -47,8 +47,8 @@ Test(answers, of_an_export_equal_the_live_ones_and_reach_no_further) {
     AUTO_CLOSE int fd = open("part.pmud", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     CLEANUP(recording_closep) struct recording *file = NULL;
     struct recording_export export = {unix_range(part), stacks_block_kind.trim};
-    cr_assert_eq(recording_export_to_fd(recording_writer_reader(recorded->writer), &export, fd, NULL),
-                 0);
+    cr_assert_eq(
+        recording_export_to_fd(recording_writer_reader(recorded->writer), &export, fd, NULL), 0);
     cr_assert_eq(recording_open(&(struct recording_location){fd, -1}, &file, NULL), 0);
     recorded_assert_equal(recorded, file, part);
 
@@ -72,7 +72,8 @@ static uint64_t fingerprint(const struct symbolized_profile *table) {
     ARRAY_FOREACH (stack, table->stacks, table->n_stacks) {
         uint64_t hash = hash_text(stack->pid, profile_name(table, stack->cgroup));
         for (size_t i = 0; i < stack->n_frames; i++) {
-            const struct profile_frame *frame = &table->frames[table->chains[stack->first_frame + i]];
+            const struct profile_frame *frame =
+                &table->frames[table->chains[stack->first_frame + i]];
             hash = hash_text(hash, profile_name(table, frame->function));
             hash = hash_text(hash, profile_name(table, frame->build_id));
             hash = hash_bytes(hash, &frame->position, sizeof(frame->position));
