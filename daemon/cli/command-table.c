@@ -17,6 +17,7 @@ static const struct command {
     {"stat", command_stat, "count once, with the flags of perf stat"},
     {"trace", command_trace, "print single events and slow calls as they happen"},
     {"top", command_top, "show a running pmud live, in the terminal"},
+    {"report", command_report, "print a recording's profile, trace or series, as perf report"},
     {"reload", command_reload, "make a running pmud read its config again, and wait for that"},
     {"copy-tracepoints", command_copy_tracepoints, "as root, make the copy that --tracefs reads"},
 };

@@ -16,6 +16,7 @@ int command_reload(int argc, char **argv);
 int command_copy_tracepoints(int argc, char **argv);
 int command_stat(int argc, char **argv);
 int command_trace(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_explain(int argc, char **argv);
