@@ -1,10 +1,12 @@
 #include "recorder/block-kinds.h"
 
 #include "common/text.h"
+#include "recorder/stacks/block-kind.h"
 #include "recorder/ticks/writer.h"
 
 const struct block_kind *const block_kinds[] = {
     &ticks_block_kind,
+    &stacks_block_kind,
     NULL,
 };
 

@@ -56,6 +56,9 @@ if has_bpf
 endif
 if sqlite.found() and zstd.found()
   topics += ['recorder']
+  if can_unwind and has_bpf
+    topics += ['report']
+  endif
 endif
 # These test other files than the C, or take long for code that the simulator's tests also run.
 if not get_option('b_sanitize').contains('address')
