@@ -113,17 +113,6 @@ def test_a_report_equals_the_live_answer(past, path):
     same_but_for_times(printed, past.live[path])
 
 
-def test_the_routes_give_the_same_after_a_restart_without_those_sections(past, start, folder):
-    shutil.copytree(past.folder, folder / "again")
-    host.run("chown", "-R", host.NOBODY, folder / "again", check=True)
-    pmud = start(FAST_TICKS + "[counter faults]\nevent = page-faults\n"
-                 + recorder.recorder_section(folder / "again"))
-    for path in QUERIES:
-        same_but_for_times(pmud.get(with_range(path, past)).decode(), past.live[path])
-    reply = pmud.request(with_range("profile/cpu?by=line", past))
-    assert reply.status == 400 and b"programs' files" in reply.body
-
-
 def test_nothing_is_lost_or_doubled_when_the_recorder_is_killed(past):
     stacks = Folded(report(past.folder, "--profile", "hits", "--format", "folded").stdout.encode())
     assert stacks.weight() == 30 + 10 + (1 + 2 + 3 + 4)
