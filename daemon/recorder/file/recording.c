@@ -7,6 +7,7 @@
 
 enum {
     HEADER_BYTES = 100,
+    LOG_HEADER_BYTES = 32,
     /* In a cut file up to this size, every block is tried at once, to list those that are lost. */
     MAX_CHECKED_BYTES = 64 << 20,
 };
@@ -118,12 +119,24 @@ static bool stat_beside(const struct recording_location *location, const char *s
     return fstatat(location->folder_fd, name, status, 0) == 0 && S_ISREG(status->st_mode);
 }
 
+/* A writer that is killed as it begins a log leaves only the log's header. A read-only SQLite then
+ * retries for 10 s and fails, though the file alone has everything. A live writer soon adds more.
+ */
+static bool has_log(const struct recording_location *location, struct stat *log) {
+    for (int tries = 0; tries < 20 && stat_beside(location, "-wal", log); tries++) {
+        if (log->st_size != LOG_HEADER_BYTES)
+            return true;
+        usleep(10000);
+    }
+    return false;
+}
+
 /* Returns -ENOENT if it has no write-ahead log. */
 static int open_with_log(struct recording *recording, const struct recording_location *location,
                          struct error *error) {
     struct stat file, log, other;
     if (location->folder_fd == -1 || !location->name || !stat_beside(location, "", &file) ||
-        file.st_size == 0 || !stat_beside(location, "-wal", &log))
+        file.st_size == 0 || !has_log(location, &log))
         return -ENOENT;
     if (location->file_fd >= 0 && (fstat(location->file_fd, &other) < 0 ||
                                    other.st_dev != file.st_dev || other.st_ino != file.st_ino))
@@ -147,6 +160,11 @@ int recording_open(const struct recording_location *location, struct recording *
     struct error cause;
     bool is_cut = false;
     int log_result = open_with_log(recording, location, &cause);
+    /* A reader cannot index the log itself while a writer that has just started is about to. */
+    for (int tries = 0; log_result == -EACCES && tries < 20; tries++) {
+        usleep(10000);
+        log_result = open_with_log(recording, location, &cause);
+    }
     if (log_result == -EPROTONOSUPPORT || log_result == -EBUSY)
         return error_set(error, log_result, "%s", cause.message);
     if (log_result < 0 && (result = open_file(recording, location, &is_cut, error)) < 0)

@@ -50,6 +50,8 @@ static int drop_block(struct retention *retention, struct recording *recording,
     while (result == 0 && can_drop(retention, &recording->index, item)) {
         result = tables_delete_block(recording->database, item->block.id, error);
         retention->dropped_run = MAX(retention->dropped_run, item->block.run);
+        /* An earlier run may now be empty. */
+        retention->needs_sweep |= item->block.run < retention->run;
         block_index_remove(&recording->index, item);
         item = block_index_find(&recording->index, item->block.base);
     }
@@ -111,6 +113,7 @@ static int drop_marks_and_runs(struct retention *retention, struct recording *re
     for (size_t i = 0; result == 0 && i < ARRAY_SIZE(statements); i++)
         result = database_run(recording->database, &statements[i], error);
     retention->oldest_mark_ns = (uint64_t)oldest_ns;
+    rows_forget_runs_and_marks(recording);
     return result;
 }
 
@@ -130,17 +133,15 @@ static int shrink_file(struct retention *retention, struct database *database,
 
 int retention_apply(struct retention *retention, struct recording *recording, struct error *error) {
     struct file_usage usage;
-    size_t n_removed = recording->index.n_removed;
-    int64_t first_run = oldest_run_with_blocks(retention, &recording->index);
-    retention->has_more = false;
+    retention->has_more = retention->needs_sweep = false;
     int result = measure(recording->database, &usage, error)
                      ?: drop_blocks(retention, recording, &usage, error);
     /* If marks alone fill the file, they go too. */
     if (usage.used_bytes > retention->max_bytes && !retention->has_more &&
         retention->oldest_mark_ns < INT64_MAX)
         retention->horizon_ns = INT64_MAX;
-    bool has_old_run = recording->index.n_removed > n_removed && first_run < retention->run;
-    if (result == 0 && (retention->oldest_mark_ns < retention->horizon_ns || has_old_run))
+    if (result == 0 &&
+        (retention->oldest_mark_ns < retention->horizon_ns || retention->needs_sweep))
         result = drop_marks_and_runs(retention, recording, error)
                      ?: measure(recording->database, &usage, error);
     retention->is_over_size = usage.used_bytes > retention->max_bytes && !retention->has_more;

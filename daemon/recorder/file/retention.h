@@ -12,6 +12,7 @@ struct retention {
 
     uint64_t oldest_mark_ns; /* kept between calls: no mark can be dropped before then */
     int64_t dropped_run;     /* the newest run that has lost a block */
+    bool needs_sweep;        /* of the marks and runs */
     bool has_more;           /* the call has ended after its step */
     bool is_over_size;       /* nothing more can be dropped, but the file is too large */
 };

@@ -38,14 +38,11 @@ static int inspect(const struct rolling_file *file, struct error *error) {
     CLEANUP(recording_closep) struct recording *recording = NULL;
     struct recording_location location = {-1, file->folder_fd, RECORDING_FILE_NAME};
     int result = recording_open(&location, &recording, error);
+    /* Only a writer can tell damage from a log that is yet to be recovered. */
     if (result < 0)
-        return result == -EMEDIUMTYPE ? -EUCLEAN : result;
+        return result == -EUCLEAN ? 0 : result == -EMEDIUMTYPE ? -EUCLEAN : result;
     if (!recording_is_rolling(recording))
         return error_set(error, -EUCLEAN, "it is an export, not a rolling recording");
-    /* Whatever kept the log from being read will show again when it is opened for writing. */
-    ARRAY_FOREACH (damage, recording->damage, recording->n_damage)
-        if (!strstr(damage->what, "-wal"))
-            return error_set(error, -EUCLEAN, "%s: %s", damage->what, damage->cause);
     return 0;
 }
 
@@ -119,9 +116,7 @@ static int connect_file(struct rolling_file *file, struct recording *recording,
     int result = database_open(DATABASE_WRITE_SHARED, file->folder_fd, RECORDING_FILE_NAME,
                                database, error)
                      ?: database_execute(*database, "PRAGMA busy_timeout = 100", error)
-                     ?: enter_log_mode(*database, error)
-                     ?: execute_all(*database, setup, error)
-                     ?: tables_check(*database, error)
+                     ?: tables_check(*database, error) ?: enter_log_mode(*database, error) ?: execute_all(*database, setup, error)
                      ?: rows_load(recording, error);
     if (result < 0) {
         database_close(TAKE(*database));

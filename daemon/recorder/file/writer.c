@@ -299,7 +299,8 @@ static int end_transaction(struct recording_writer *writer, bool stores_marks) {
     int result = writer->failure;
     writer->failure = 0;
     writer->is_in_transaction = false;
-    rows_forget_runs_and_marks(recording);
+    if (writer->n_marks > 0 || writer->n_stored_runs < writer->n_runs)
+        rows_forget_runs_and_marks(recording);
     if (result < 0) {
         roll_back(writer, result, cause->message);
         return result;

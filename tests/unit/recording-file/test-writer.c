@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -84,6 +86,54 @@ Test(writer, a_killed_writer_leaves_what_it_committed_also_in_copies) {
 
     write_noise(1, 100);
     cr_expect_eq(count_in(RECORDING_FILE_NAME), 4);
+}
+
+Test(writer, a_log_that_has_only_its_header_is_empty) {
+    write_and_be_killed();
+    cr_assert_eq(truncate(WAL_NAME, 32), 0);
+    cr_expect_eq(count_in(RECORDING_FILE_NAME), 1);
+}
+
+/* Commits without a pause, and notes the time of each block that it has committed. */
+static _Noreturn void write_until_killed(volatile uint64_t *committed_ns) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    struct recording_writer *writer = start_writer(*committed_ns + 10);
+    for (uint64_t time_ns = *committed_ns + 10;; time_ns += 10) {
+        add_noise(writer, time_ns, time_ns * 7919 % 40000, 0);
+        struct recording_limits limits = {1 << 20, INT64_MAX};
+        if (recording_writer_commit(writer, &limits, NULL) == 0)
+            *committed_ns = time_ns;
+    }
+}
+
+static void expect_block_at(uint64_t time_ns) {
+    AUTO_RECORDING *recording = open_recording(RECORDING_FILE_NAME);
+    CLEANUP(recording_blocks_deinit) struct recording_blocks blocks;
+    recording_list(recording, NULL, NULL, 0, (struct time_range){time_ns, INT64_MAX}, &blocks);
+    cr_assert_gt(count_intact(recording), 0);
+    cr_assert_str_empty(damage_text(recording), "%s", damage_text(recording));
+    cr_assert_gt(blocks.count, 0);
+}
+
+Test(writer, a_reader_finds_every_commit_while_writers_are_killed_in_the_middle_of_their_work) {
+    volatile uint64_t *committed_ns =
+        mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    write_and_be_killed();
+    *committed_ns = 30;
+    for (unsigned round = 1; round <= 12; round++) {
+        uint64_t goal_ns = *committed_ns + UINT64_C(10) * (round % 4);
+        pid_t child = fork();
+        if (child == 0)
+            write_until_killed(committed_ns);
+        do {
+            expect_block_at(*committed_ns);
+            usleep(2000);
+        } while (*committed_ns < goal_ns);
+        usleep(round * 397 % 5000);
+        cr_assert(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+        expect_block_at(*committed_ns);
+    }
+    cr_expect(access(RECORDING_DAMAGED_FILE_NAME, F_OK) < 0);
 }
 
 /* The folder above is closed to that user. The child's exit status is the count of blocks. */
