@@ -12,7 +12,7 @@ BuildRequires:  python3, systemd-rpm-macros
 Requires(post): systemd
 Recommends:     systemd-udev
 # What pmud loads with dlopen.
-Recommends:     capstone, elfutils-libs, libbpf, libcurl, libpfm, xz-libs
+Recommends:     capstone, elfutils-libs, libbpf, libcurl, libpfm, libzstd, sqlite-libs, xz-libs
 
 %description
 pmud counts hardware counters, software events and tracepoints on every CPU,
