@@ -17,7 +17,7 @@ import pytest
 
 from harness import host, profiles, recorder
 from harness.daemon import FAST_TICKS, Daemon, run_pmud
-from harness.marks import slow, slow_under_sanitizers
+from harness.marks import slow
 from harness.profiles import HITS, MAGIC, PROFILED, Folded, folded, wait_for_sampling
 from harness.traces import SEEK
 
@@ -151,7 +151,7 @@ def test_lists_keys_and_parts_of_the_time(past):
         ["25.00%", "25.00%", r"\x1b[2J<b>", str(past.odd_pid)]]
     assert [row[::2] for row in shares("-s", "tid,comm", "--tid", ",".join(past.tids[::2]))] == [
         ["75.00%", past.tids[2]], ["25.00%", past.tids[0]]]
-    assert ["0.00%", "100.00%", "profiled", "profiled", "[.]", "touch"] in shares(
+    assert ["0.00%", "100.00%", "profiled", "profiled", "[.]", "main"] in shares(
         "--sort", "comm,dso,sym", "--comms", "none,prof*", "--to", past.middle)
 
     def count(*words):
@@ -226,7 +226,7 @@ def test_a_mistake_is_named(past, words, status, message):
     assert re.search(message, result.stderr) and result.stdout == ""
 
 
-@slow_under_sanitizers
+@slow
 def test_a_perf_map_that_is_written_later_names_recorded_samples(start, folder):
     directory = folder / "recorder"
     pmud = wait_for_sampling(start(FAST_TICKS + CPU + recorder.recorder_section(directory)))

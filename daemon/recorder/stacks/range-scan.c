@@ -61,10 +61,21 @@ static void adopt_definition(struct range_scan *scan) {
     scan->profile = profile;
 }
 
+/* Each run measures the offset of the clocks anew. Where it differs by less than a millisecond, the
+ * windows of the two are made to join exactly. */
+static void align_windows(struct range_scan *scan, struct batch *batch) {
+    uint64_t start_ns = batch->header.start_ns;
+    uint64_t late_ns = (start_ns + NS_PER_MS - scan->last_start_ns) % PROFILING_WINDOW_NS;
+    if (scan->last_start_ns > 0 && start_ns > scan->last_start_ns && late_ns < 2 * NS_PER_MS)
+        batch->header.start_ns = start_ns + NS_PER_MS - late_ns;
+    scan->last_start_ns = batch->header.start_ns;
+}
+
 /* Returns whether the batch has anything to add. */
 static bool note_batch(struct range_scan *scan, const struct recording_block *block) {
-    const struct batch *batch = &scan->batch;
+    struct batch *batch = &scan->batch;
     struct time_range range = scan->range;
+    align_windows(scan, batch);
     /* An export may hold only a part of a trace's first and last window. */
     if (batch_is_trace(batch))
         range = (struct time_range){MAX(range.from_ns, block->range.from_ns),

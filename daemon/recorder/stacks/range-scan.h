@@ -10,6 +10,7 @@ struct range_scan {
     struct time_range range;
     struct recording_blocks blocks;
     size_t n_read;
+    uint64_t last_start_ns; /* of the batch that was read last */
 
     struct batch batch;        /* the current one */
     struct time_range rounded; /* the range, as batch_round_range() gives it for that */
