@@ -4,3 +4,4 @@ foreach folder : ['kernel', 'auth', 'cli', 'collector', 'config', 'elf', 'event'
                   'store', 'unwind']
   subdir(folder)
 endforeach
+subdir('reader')

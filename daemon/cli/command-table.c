@@ -18,6 +18,8 @@ static const struct command {
     {"trace", command_trace, "print single events and slow calls as they happen"},
     {"top", command_top, "show a running pmud live, in the terminal"},
     {"report", command_report, "print a recording's profile, trace or series, as perf report"},
+    {"record", command_record, "record a command into a file, as perf record"},
+    {"view", command_view, "serve the page over a recording, without privileges"},
     {"reload", command_reload, "make a running pmud read its config again, and wait for that"},
     {"copy-tracepoints", command_copy_tracepoints, "as root, make the copy that --tracefs reads"},
 };

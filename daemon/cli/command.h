@@ -18,6 +18,8 @@ int command_stat(int argc, char **argv);
 int command_trace(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_top(int argc, char **argv);
+int command_record(int argc, char **argv);
+int command_view(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_explain(int argc, char **argv);
 

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "process/child-init.h"
 #include "profiler/profiler.h"
+#include "reader/reader.h"
 #include "recorder/incidents/saver-process.h"
 #include "recorder/recorder.h"
 #include "server/server.h"
@@ -19,6 +20,7 @@ static const struct child_main {
     int (*run)(void);
 } children[] = {
     {&role_server, server_main},
+    {&role_reader, reader_main},
     {&role_profiler, profiler_main},
     {&role_recorder, recorder_main},
     {&role_incident_saver, saver_process_main},

@@ -93,7 +93,11 @@ static void tick(struct collector *collector) {
     for (const struct trigger_firing *firing;
          (firing = store_take_firing(engine_store(collector->engine)));)
         recorder_process_send_firing(collector->recorder, firing);
-    if (result > 0) {
+    const struct collector_once *once = collector->options->once;
+    if (result >= 0 && once)
+        once->ticked(once->userdata);
+    /* The first snapshot starts the server. */
+    if (result > 0 && !once) {
         server_process_publish(collector->server, new_snapshot_fd);
         malloc_trim(0);
     }
@@ -112,6 +116,8 @@ static void tick(struct collector *collector) {
  */
 static int load_config(const struct collector_options *options, struct config **result,
                        struct error *error) {
+    if (options->once)
+        return options->once->load_config(options->once->userdata, result, error);
     CLEANUP(config_freep) struct config *config = config_read(options->config_path);
     if (config_replace_listens(config, options->listens, error) < 0)
         return -EINVAL;
@@ -311,11 +317,13 @@ static int start(struct collector *collector, struct error *error) {
     CLEANUP(http_setup_deinit) struct http_setup setup = {0};
     if (load_config(collector->options, &config, error) < 0)
         return -EINVAL;
+    const struct collector_once *once = collector->options->once;
     bool is_valid = !diagnostics_has_error(&config->diagnostics);
     if (is_valid && http_setup_read(&setup, &config->http, error) < 0)
         return -EIO;
 
-    collector->engine = engine_new(&(struct engine_options){collector->options->kernel});
+    collector->engine = engine_new(&(struct engine_options){
+        collector->options->kernel, .profiled = once ? once->profiled : (struct pid_list){0}});
     int result = set_up_loop(collector);
     if (result < 0)
         return error_set(error, -EIO, "cannot set up the event loop: %s", strerror(-result));

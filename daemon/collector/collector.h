@@ -3,12 +3,22 @@
 #pragma once
 
 #include "common/strlist.h"
-#include "kernel/kernel.h"
+#include "config/config.h"
+#include "source/source.h"
+
+/* For `pmud record`, which has no server. */
+struct collector_once {
+    int (*load_config)(void *userdata, struct config **config, struct error *error);
+    void (*ticked)(void *userdata);
+    void *userdata;
+    struct pid_list profiled; /* as in source.h */
+};
 
 struct collector_options {
     const char *config_path; /* or NULL */
     const struct strlist *listens;
     const struct kernel *kernel;
+    const struct collector_once *once; /* NULL in the daemon */
 };
 
 /* Runs until SIGTERM or SIGINT. Logs the cause of any failure, and returns -EINVAL if the config

@@ -59,6 +59,7 @@ struct reader_request {
 
 enum reader_outcome {
     READER_FAILED,
+    READER_BAD_REQUEST,
     READER_NOT_FOUND,
     READER_TOO_BIG,
     READER_NOTHING_OLDER, /* the range has nothing that the profiler does not retain */

@@ -9,19 +9,29 @@ enum {
     MIN_BYTES_TO_DISCARD = 1 << 20
 };
 
-struct body *body_new(struct body_pool *pool, struct buffer *bytes, const char *content_type) {
-    size_t length = bytes->length;
-    char *data = xreallocarray(buffer_take(bytes), length + 1, 1);
+static struct body *add_body(struct body_pool *pool, struct MHD_Response *response,
+                             const char *data, size_t length) {
     struct body *body = xcalloc(1, sizeof(*body));
     *body = (struct body){.pool = pool,
                           .n_references = 1,
                           .status = MHD_HTTP_OK,
-                          .response = response_new(data, length, content_type),
+                          .response = response,
                           .data = data,
                           .length = length};
     LIST_INSERT_HEAD(&pool->bodies, body, link);
     pool->bytes += length;
     return body;
+}
+
+struct body *body_new(struct body_pool *pool, struct buffer *bytes, const char *content_type) {
+    size_t length = bytes->length;
+    char *data = xreallocarray(buffer_take(bytes), length + 1, 1);
+    return add_body(pool, response_new(data, length, content_type), data, length);
+}
+
+struct body *body_new_from_file(struct body_pool *pool, int fd, size_t length,
+                                const char *content_type) {
+    return add_body(pool, response_new_from_file(fd, length, content_type), NULL, length);
 }
 
 struct body *body_ref(struct body *body) {
@@ -35,7 +45,7 @@ struct body *body_ref(struct body *body) {
 static void discard_pages(const struct body *body) {
     size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
     size_t skipped = roundup((uintptr_t)body->data, page_size) - (uintptr_t)body->data;
-    if (body->length >= MIN_BYTES_TO_DISCARD)
+    if (body->data && body->length >= MIN_BYTES_TO_DISCARD)
         (void)madvise((char *)body->data + skipped,
                       (body->length - skipped) / page_size * page_size, MADV_DONTNEED);
 }

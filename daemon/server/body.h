@@ -22,7 +22,7 @@ struct body {
 
     unsigned status; /* 200, unless the maker changes it */
     struct MHD_Response *response;
-    const char *data; /* owned by `response` */
+    const char *data; /* owned by `response`; NULL if it is sent from a file */
     size_t length;
     size_t plain_length; /* before compression; the maker sets it if it is needed */
 
@@ -32,6 +32,9 @@ struct body {
 /* Takes over the buffer's bytes. The caller gets the first reference. */
 NEVER_NULL struct body *body_new(struct body_pool *pool, struct buffer *bytes,
                                  const char *content_type);
+/* The same for a memfd, which it takes over. */
+NEVER_NULL struct body *body_new_from_file(struct body_pool *pool, int fd, size_t length,
+                                           const char *content_type);
 /* Both accept NULL. */
 struct body *body_ref(struct body *body);
 void body_unref(struct body *body);

@@ -14,6 +14,10 @@
 #define RESPONSE_TIMEOUT_NS (60 * NS_PER_SECOND)
 #define TIMER_ACCURACY_US (250 * 1000)
 
+/* A client may close its sending side and still read. So one that has done so is taken to be gone
+ * only after it has waited this long. */
+#define HANG_UP_AFTER_NS NS_PER_SECOND
+
 /* The grace period, during which a new connection cannot be evicted. It must cover a TLS
  * handshake, but it also sets how fast a full listen queue drains: at 500 ms, 4,096 connections
  * pass through 1,000 slots in two seconds. */
@@ -237,6 +241,10 @@ uint64_t client_last_read_ns(const struct client *client, uint64_t now_ns) {
 
 bool client_has_hung_up(const struct client *client) {
     return poll(&(struct pollfd){client->fd, POLLRDHUP}, 1, 0) > 0;
+}
+
+bool client_has_given_up(const struct client *client, uint64_t now_ns) {
+    return client->phase_start_ns + HANG_UP_AFTER_NS < now_ns && client_has_hung_up(client);
 }
 
 /* libmicrohttpd has no call that closes a connection, but it closes one that has hung up. */

@@ -95,6 +95,8 @@ enum MHD_Result client_refuse(struct client *client, enum client_limit limit);
 uint64_t client_last_read_ns(const struct client *client, uint64_t now_ns);
 /* libmicrohttpd does not poll a suspended connection, so it does not notice this itself. */
 bool client_has_hung_up(const struct client *client);
+/* Whether it has hung up, and has waited for too long to be expecting its response still. */
+bool client_has_given_up(const struct client *client, uint64_t now_ns);
 
 /* Shuts the socket down and removes the client from `items`, where the last one takes its place. */
 void client_close(struct client *client);

@@ -6,10 +6,6 @@
 #include "server/background-job.h"
 #include "server/body-budget.h"
 
-/* A client may close its sending side and still read. So one that has done so is taken to be gone
- * only after it has waited this long. */
-#define HANG_UP_AFTER_NS NS_PER_SECOND
-
 enum {
     /* About 10,000 series. Below this size, a thread would add noticeably to a scrape's cost. */
     SMALL_SNAPSHOT_BYTES = 1 << 20,
@@ -94,7 +90,7 @@ static bool is_still_wanted(struct encoding_queue *queue, const struct encoding_
         struct client *client = queue->clients->items[i];
         if (client->awaited != job)
             continue;
-        if (client->phase_start_ns + HANG_UP_AFTER_NS < now_ns && client_has_hung_up(client))
+        if (client_has_given_up(client, now_ns))
             client_close(client);
         else
             is_wanted = true;

@@ -33,6 +33,7 @@ bool encoding_equal(const struct encoding *a, const struct encoding *b) {
     return a->format == b->format && a->coding == b->coding && selects_the_same(a, b) &&
            a->history.first_tick == b->history.first_tick &&
            a->history.shows_reload_error == b->history.shows_reload_error &&
+           a->history.has_recording == b->history.has_recording &&
            text_equal(a->history.cpus_of, b->history.cpus_of);
 }
 

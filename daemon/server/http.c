@@ -11,6 +11,7 @@
 #include "common/monotonic.h"
 #include "common/text.h"
 #include "server/authenticator.h"
+#include "server/reader-queue.h"
 #include "server/routes.h"
 
 #define REFUSAL_LOG_PERIOD_NS (60 * NS_PER_SECOND)
@@ -275,6 +276,7 @@ int http_new(sd_event *loop, struct server_state *state, struct http **http) {
     made->state = state;
     made->auth = (struct authenticator){.loop = loop, .clients = &made->clients};
     made->encodings = (struct encoding_queue){loop, state, &made->clients};
+    state->readers = reader_queue_new(loop, state);
     int r = sd_event_add_defer(loop, &made->run, on_run, made);
     /* At equal priority sd-event always picks a deferred source, which would starve the others. */
     if (r >= 0)
@@ -298,6 +300,7 @@ void http_free(struct http *http) {
     encoding_queue_deinit(&http->encodings);
     stop_mhd(&http->plain);
     stop_mhd(&http->secure);
+    reader_queue_free(TAKE(http->state->readers));
     clients_deinit(&http->clients);
     sd_event_source_disable_unref(http->run);
     tls_unref(http->tls);

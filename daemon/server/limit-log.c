@@ -21,6 +21,7 @@ static const struct {
     [LIMIT_PASSWORD_QUEUE] = {"refused", "too many passwords are waiting to be checked"},
     [LIMIT_PROFILE_QUEUE] = {"refused", "too many requests for profiles are waiting"},
     [LIMIT_PROFILE_BYTES] = {"refused", "the profile that it asked for is too big"},
+    [LIMIT_READER_QUEUE] = {"refused", "too many requests to the recording are waiting"},
 };
 
 const char *limit_cause(enum client_limit limit) {

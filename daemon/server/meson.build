@@ -5,3 +5,5 @@ sources += files('acceptor.c', 'authenticator.c', 'background-job.c', 'body-budg
                  'web-page.c')
 sources += files('private-data.c')
 subdir('web')
+sources += files('profile-response.c', 'query-values.c', 'reader-queue.c', 'reader-response.c',
+                 'recording-query.c', 'recording-routes.c', 'view.c')

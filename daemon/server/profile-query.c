@@ -8,14 +8,12 @@
 #include "common/cleanup.h"
 #include "common/cpuset.h"
 #include "common/monotonic.h"
-#include "common/rfc3339.h"
-#include "common/strlist.h"
 #include "common/text.h"
+#include "server/query-values.h"
 
 #define DEFAULT_LAST "60"
 #define DEFAULT_PPROF_SECONDS "30"
 #define DEFAULT_LIMIT "50"
-#define MAX_TIME_NS 1e19
 
 enum {
     MAX_WAIT_SECONDS = 3600
@@ -40,6 +38,7 @@ enum query_parameter {
     CPU,
     NAMESPACE,
     POD,
+    INCIDENT,
     CLIENT,
     INLINE,
     SYMBOL,
@@ -52,10 +51,10 @@ enum query_parameter {
 };
 
 static const char *const parameters[] = {
-    "seconds",   "last",  "from",   "to",     "base_from", "base_to",      "format",
-    "by",        "limit", "pid",    "comm",   "cgroup",    "tid",          "cpu",
-    "namespace", "pod",   "client", "inline", "symbol",    "min_duration", "max_duration",
-    "id",        "field", "event",  NULL,
+    "seconds",      "last",  "from",     "to",     "base_from", "base_to", "format",
+    "by",           "limit", "pid",      "comm",   "cgroup",    "tid",     "cpu",
+    "namespace",    "pod",   "incident", "client", "inline",    "symbol",  "min_duration",
+    "max_duration", "id",    "field",    "event",  NULL,
 };
 static const char *const formats[] = {
     [PROFILING_PPROF] = "pprof",
@@ -86,6 +85,7 @@ static const char *const clients[] = {
 
 struct profile_query_parser {
     const char *values[N_PARAMETERS];
+    struct reader_times *times;
     struct trace_query *trace; /* NULL for a profile */
     uint64_t now;              /* the number of the next window */
     uint64_t offset_ns;
@@ -93,27 +93,11 @@ struct profile_query_parser {
     int result;
 };
 
-/* An empty choice is not offered. */
-static int choose(const char *what, const char *word, const char *const *choices, uint32_t *index,
-                  struct error *error) {
-    CLEANUP(strlist_deinit) struct strlist all = {0};
-    for (uint32_t i = 0; choices[i]; i++) {
-        if (!*choices[i])
-            continue;
-        if (text_equal(word, choices[i])) {
-            *index = i;
-            return 0;
-        }
-        strlist_add(&all, choices[i]);
-    }
-    AUTO_FREE char *list = strlist_join(&all, ", ");
-    return error_set(error, -EINVAL, "unknown %s \"%.40s\"; there are %s", what, word, list);
-}
-
 static bool takes_parameter(const struct profile_query_parser *parser, enum query_parameter which) {
     if (which >= MIN_DURATION)
         return parser->trace;
-    return !parser->trace || which <= TO || which == FORMAT || (which >= LIMIT && which <= POD);
+    return !parser->trace || which <= TO || which == FORMAT ||
+           (which >= LIMIT && which <= INCIDENT);
 }
 
 static int add_field_filter(struct trace_query *trace, const char *value, struct error *error) {
@@ -139,7 +123,7 @@ static enum MHD_Result note_value(void *userdata, enum MHD_ValueKind kind, const
     const char *offered[N_PARAMETERS + 1] = {0};
     for (enum query_parameter which = 0; which < N_PARAMETERS; which++)
         offered[which] = takes_parameter(parser, which) ? parameters[which] : "";
-    parser->result = choose("parameter", key, offered, &index, parser->error);
+    parser->result = query_choose("parameter", key, offered, &index, parser->error);
     if (index == FIELD)
         return (parser->result = add_field_filter(parser->trace, value, parser->error)) == 0
                    ? MHD_YES
@@ -154,38 +138,14 @@ static enum MHD_Result note_value(void *userdata, enum MHD_ValueKind kind, const
     return parser->result == 0 ? MHD_YES : MHD_NO;
 }
 
-static bool parse_seconds(const char *text, double *time_ns) {
-    char *end;
-    *time_ns = strtod(text, &end) * NS_PER_SECOND;
-    return !*end && !text[strspn(text, "0123456789.")];
-}
-
 static int read_duration(const struct profile_query_parser *parser, enum query_parameter which,
                          double *length_ns) {
-    const char *text = parser->values[which];
-    uint64_t duration_ns;
-    if (!parse_seconds(text, length_ns))
-        *length_ns = parse_duration(text, &duration_ns, NULL) == 0 ? (double)duration_ns : 0;
-    if (*length_ns <= 0 || *length_ns > MAX_TIME_NS)
-        return error_set(parser->error, -EINVAL,
-                         "%s: \"%.40s\" is not a positive number of seconds, or a duration such "
-                         "as 5m",
-                         parameters[which], text);
-    return 0;
+    return query_read_duration(parameters[which], parser->values[which], length_ns, parser->error);
 }
 
 static int read_time(const struct profile_query_parser *parser, enum query_parameter which,
                      double *time_ns) {
-    const char *text = parser->values[which];
-    double seconds;
-    if (!parse_seconds(text, time_ns))
-        *time_ns = rfc3339_parse(text, &seconds) == 0 ? seconds * NS_PER_SECOND : 0;
-    if (*time_ns <= 0 || *time_ns > MAX_TIME_NS)
-        return error_set(parser->error, -EINVAL,
-                         "%s: \"%.40s\" is not a positive number of Unix seconds, or a time with "
-                         "its zone such as 2026-03-01T14:05:00Z",
-                         parameters[which], text);
-    return 0;
+    return query_read_time(parameters[which], parser->values[which], time_ns, parser->error);
 }
 
 static int read_length(const struct profile_query_parser *parser, enum query_parameter which,
@@ -196,6 +156,7 @@ static int read_length(const struct profile_query_parser *parser, enum query_par
     if (which == SECONDS && length_ns > (double)(MAX_WAIT_SECONDS * NS_PER_SECOND))
         return error_set(parser->error, -EINVAL, "seconds: the limit is %d", MAX_WAIT_SECONDS);
     uint64_t n_windows = (uint64_t)ceil(length_ns / PROFILING_WINDOW_NS), now = parser->now;
+    parser->times->last_ns = n_windows * PROFILING_WINDOW_NS;
     *range = which == SECONDS ? (struct profiling_range){now, now + n_windows}
                               : (struct profiling_range){now - MIN(now, n_windows), now};
     return 0;
@@ -239,6 +200,8 @@ static int read_times(const struct profile_query_parser *parser, enum query_para
     if (to_ns <= from_ns)
         return error_set(parser->error, -EINVAL, "%s must be later than %s", parameters[from + 1],
                          parameters[from]);
+    *(from == FROM ? &parser->times->range : &parser->times->base) =
+        (struct time_range){query_whole_ns(from_ns), query_whole_ns(to_ns)};
     range->from = edge_near(parser, from_ns);
     range->until = MAX(edge_near(parser, to_ns), 1);
     if (parser->trace)
@@ -269,21 +232,12 @@ static int read_ranges(struct profile_query_parser *parser, bool is_for_pprof,
 
 static int read_number(const struct profile_query_parser *parser, enum query_parameter which,
                        uint32_t *number) {
-    uint64_t value = 0;
-    const char *text = parser->values[which];
-    if (text && (parse_unsigned(text, &value) < 0 || value > UINT32_MAX))
-        return error_set(parser->error, -EINVAL, "%s: \"%.40s\" is not a whole number",
-                         parameters[which], text);
-    *number = (uint32_t)value;
-    return 0;
+    return query_read_number(parameters[which], parser->values[which], number, parser->error);
 }
 
 static int read_text(const struct profile_query_parser *parser, enum query_parameter which,
                      char *text, size_t size) {
-    if (parser->values[which] && (size_t)snprintf(text, size, "%s", parser->values[which]) >= size)
-        return error_set(parser->error, -EINVAL, "%s: the limit is %zu bytes", parameters[which],
-                         size - 1);
-    return 0;
+    return query_read_text(parameters[which], parser->values[which], text, size, parser->error);
 }
 
 static int read_cpus(const struct profile_query_parser *parser, struct profiling_request *request) {
@@ -322,7 +276,8 @@ static int read_inline(const struct profile_query_parser *parser,
     if (text && (request->grouping == PROFILE_BY_LINE || request->format == PROFILING_ANNOTATE))
         return error_set(parser->error, -EINVAL,
                          "by=line and format=annotate always show inlined code, so remove inline");
-    return text ? choose("value of inline", text, switches, &request->wants_lines, parser->error)
+    return text ? query_choose("value of inline", text, switches, &request->wants_lines,
+                               parser->error)
                 : 0;
 }
 
@@ -335,7 +290,7 @@ static int read_format(struct profile_query_parser *parser, struct profiling_req
     if (has_base)
         request->format = PROFILING_SVG;
     if (values[FORMAT] &&
-        choose("format", values[FORMAT], formats, &request->format, parser->error) < 0)
+        query_choose("format", values[FORMAT], formats, &request->format, parser->error) < 0)
         return -EINVAL;
 
     if (has_base && request->format != PROFILING_SVG)
@@ -350,11 +305,11 @@ static int read_format(struct profile_query_parser *parser, struct profiling_req
             "format=annotate and symbol go together, as in format=annotate&symbol=main");
     request->client = PPROF_FOR_ANY;
     if (values[CLIENT] &&
-        choose("client", values[CLIENT], clients, &request->client, parser->error) < 0)
+        query_choose("client", values[CLIENT], clients, &request->client, parser->error) < 0)
         return -EINVAL;
     request->grouping = PROFILE_BY_DEFAULT;
     if (values[BY] &&
-        choose("grouping", values[BY], groupings, &request->grouping, parser->error) < 0)
+        query_choose("grouping", values[BY], groupings, &request->grouping, parser->error) < 0)
         return -EINVAL;
     if (read_inline(parser, request) < 0 ||
         read_text(parser, SYMBOL, request->symbol, sizeof(request->symbol)) < 0)
@@ -368,7 +323,7 @@ static int read_bound(const struct profile_query_parser *parser, enum query_para
     double length_ns = 0;
     const char *text = parser->values[which];
     /* Elsewhere in a URL a bare number is seconds, but in `pmud trace` it is milliseconds. */
-    if (text && parse_seconds(text, &length_ns) && length_ns > 0)
+    if (text && query_parse_seconds(text, &length_ns) && length_ns > 0)
         return error_set(parser->error, -EINVAL,
                          "%s: \"%.40s\" needs a unit, as in %.40sms or %.40ss", parameters[which],
                          text, text, text);
@@ -388,7 +343,7 @@ static int read_trace_query(const struct profile_query_parser *parser,
     const char *format = parser->values[FORMAT], *id = parser->values[ID];
     uint32_t index = 0;
     trace->is_trace = true;
-    if ((format && choose("format", format, trace_formats, &index, parser->error) < 0) ||
+    if ((format && query_choose("format", format, trace_formats, &index, parser->error) < 0) ||
         read_number(parser, LIMIT, &request->limit) < 0 ||
         read_text(parser, EVENT, trace->event, sizeof(trace->event)) < 0 ||
         read_bound(parser, MIN_DURATION, &trace->min_duration_ns) < 0 ||
@@ -408,12 +363,15 @@ static int read_trace_query(const struct profile_query_parser *parser,
 }
 
 int profile_query_parse(struct MHD_Connection *connection, enum profile_route route,
-                        struct profiling_request *request, struct error *error) {
+                        struct profile_query *query, struct error *error) {
+    struct profiling_request *request = &query->request;
     struct timespec real;
     clock_gettime(CLOCK_REALTIME, &real);
     uint64_t now_ns = monotonic_ns();
-    memset(request, 0, sizeof(*request));
+    memset(query, 0, sizeof(*query));
+    query->times.range = TIME_RANGE_ALL;
     struct profile_query_parser parser = {
+        .times = &query->times,
         .trace = route == PROFILE_ROUTE_FOR_TRACE ? &request->trace : NULL,
         .now = now_ns / PROFILING_WINDOW_NS + 1,
         .offset_ns = timespec_ns(real) - now_ns,
@@ -421,9 +379,15 @@ int profile_query_parse(struct MHD_Connection *connection, enum profile_route ro
     };
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, note_value, &parser);
 
+    const char *const *values = parser.values;
+    query->has_range = values[SECONDS] || values[LAST] || values[FROM];
+    query->has_seconds = values[SECONDS] != NULL;
     request->realtime_offset_ns = parser.offset_ns;
     if (parser.result < 0 || read_ranges(&parser, route == PROFILE_ROUTE_FOR_PPROF, request) < 0 ||
         (parser.trace ? read_trace_query(&parser, request) : read_format(&parser, request)) < 0)
+        return -EINVAL;
+    query->now_ns = MAX(parser.now, request->range.until) * PROFILING_WINDOW_NS + parser.offset_ns;
+    if (read_text(&parser, INCIDENT, query->incident, sizeof(query->incident)) < 0)
         return -EINVAL;
     return read_filters(&parser, request);
 }

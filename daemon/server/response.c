@@ -10,9 +10,7 @@ static _Noreturn void run_out_of_memory(void) {
     abort();
 }
 
-struct MHD_Response *response_new(void *data, size_t length, const char *content_type) {
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(length, data, MHD_RESPMEM_MUST_FREE);
+static struct MHD_Response *with_type(struct MHD_Response *response, const char *content_type) {
     if (!response)
         run_out_of_memory();
     response_add_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
@@ -20,6 +18,15 @@ struct MHD_Response *response_new(void *data, size_t length, const char *content
      * HTML. */
     response_add_header(response, "X-Content-Type-Options", "nosniff");
     return response;
+}
+
+struct MHD_Response *response_new(void *data, size_t length, const char *content_type) {
+    return with_type(MHD_create_response_from_buffer(length, data, MHD_RESPMEM_MUST_FREE),
+                     content_type);
+}
+
+struct MHD_Response *response_new_from_file(int fd, size_t length, const char *content_type) {
+    return with_type(MHD_create_response_from_fd(length, fd), content_type);
 }
 
 void response_add_header(struct MHD_Response *response, const char *name, const char *value) {

@@ -6,14 +6,18 @@
 
 #include "common/memory.h"
 
-/* Its name in libmicrohttpd depends on the version. */
+/* Their names in libmicrohttpd depend on the version. */
 enum {
-    STATUS_CONTENT_TOO_LARGE = 413
+    STATUS_CONTENT_TOO_LARGE = 413,
+    STATUS_UNPROCESSABLE_CONTENT = 422,
 };
 
 /* Takes over `data`, which came from malloc(). It lives for as long as anyone holds the response.
  */
 NEVER_NULL struct MHD_Response *response_new(void *data, size_t length, const char *content_type);
+/* Takes over the fd. */
+NEVER_NULL struct MHD_Response *response_new_from_file(int fd, size_t length,
+                                                       const char *content_type);
 void response_add_header(struct MHD_Response *response, const char *name, const char *value);
 /* One line of plain text. */
 NEVER_NULL struct MHD_Response *response_new_line(const char *line);

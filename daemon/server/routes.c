@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "server/private-data.h"
 #include "server/profile-routes.h"
+#include "server/recording-routes.h"
 #include "server/web-page.h"
 
 #define COLLECT_KEY "collect[]"
@@ -137,6 +138,7 @@ static enum MHD_Result serve_history(const struct route_request *request) {
     struct encoding encoding = {
         .coding = read_coding(request),
         .history.shows_reload_error = private_data_is_allowed(request->client),
+        .history.has_recording = server_state_has_recording(request->state),
         .history.cpus_of = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "cpus")};
     const char *since = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "since");
     if (since && parse_unsigned(since, &encoding.history.first_tick) < 0)
@@ -163,7 +165,8 @@ static enum MHD_Result serve_index(const struct route_request *request) {
 }
 
 static enum MHD_Result serve_profile(const struct route_request *request) {
-    return profile_routes_serve(request->state, request->connection, request->path);
+    return profile_routes_serve(request->state, request->client, request->path,
+                                read_coding(request));
 }
 
 static const struct route {
@@ -186,8 +189,11 @@ static const struct route profile_route = {NULL, FRESHNESS_STALE, serve_profile}
 static enum MHD_Result serve_route(const struct route_request *request, const struct route *route) {
     uint64_t now_ns = monotonic_ns();
     enum freshness freshness = server_state_refresh(request->state, now_ns);
-    if (freshness >= route->min_freshness)
+    bool needs_tick = route->serve == serve_metrics || route == &format_route;
+    if (freshness >= route->min_freshness || (request->state->viewed && !needs_tick))
         return route->serve(request);
+    if (request->state->viewed)
+        return send_line(request, MHD_HTTP_NOT_FOUND, "the recording has no tick");
     if (freshness == FRESHNESS_NO_DATA)
         return send_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, "there are no counts yet");
 
@@ -207,6 +213,8 @@ enum MHD_Result routes_serve(struct encoding_queue *encodings, struct client *cl
     const struct page_file *file = page_find_file(path);
     if (file)
         return page_send_file(request.state, client, file, read_coding(&request));
+    if (recording_routes_include(request.state, client, path))
+        return recording_routes_serve(request.state, client, path, read_coding(&request));
     for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
         if (text_equal(path, routes[i].path))
             return serve_route(&request, &routes[i]);

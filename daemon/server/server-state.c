@@ -60,6 +60,7 @@ static void add_own_usage(struct server_state *state) {
     struct usage usage;
     usage_read(&state->files, &usage);
     usage_read_fds(&state->files, &usage);
+    usage.values[USAGE_CPU_SECONDS] += (double)state->readers_cpu_us / 1e6;
     /* This tick lacks the previous server's CPU time. Leave process_cpu_seconds_total out,
      * rather than let it go backwards. */
     if (state->snapshot->tick->monotonic_ns < state->settings.predecessor_end_ns)
@@ -72,10 +73,14 @@ enum freshness server_state_refresh(struct server_state *state, uint64_t now_ns)
         return FRESHNESS_NO_DATA;
     if (snapshot_refresh(state->snapshot)) {
         response_cache_clear(&state->cache);
-        add_own_usage(state);
+        if (!state->viewed)
+            add_own_usage(state);
     }
     if (state->snapshot->tick_number == 0)
         return FRESHNESS_NO_DATA;
+
+    if (state->viewed)
+        return FRESHNESS_CURRENT;
 
     const struct snapshot_tick *tick = state->snapshot->tick;
     uint64_t limit_ns = MAX(STALE_AFTER_INTERVALS * tick->interval_ns, STALE_AFTER_MIN_NS);

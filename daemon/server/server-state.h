@@ -6,6 +6,14 @@
 #include "ipc/server-message.h"
 #include "server/response-cache.h"
 
+/* The file that `pmud view` serves. */
+struct viewed_recording {
+    int file_fd;
+    int folder_fd; /* or -1; see struct recording_location */
+    const char *name;
+    bool is_folder; /* a recorder's folder was named, so there may be incidents */
+};
+
 struct server_state {
     struct snapshot *snapshot; /* NULL until the collector has sent one */
     uint64_t sections_hash;    /* of the names of its sections, in their order */
@@ -19,6 +27,10 @@ struct server_state {
     int profiler_fd;           /* -1 while there is no profiler */
     int recording_folder_fd;   /* -1 while there is no recorder */
     size_t n_pending_profiles; /* requests for profiles that are under way */
+    struct reader_queue *readers;
+    uint64_t readers_cpu_us; /* of those that have ended */
+    /* NULL in the daemon. Otherwise `snapshot` is the file's last tick, if it has one. */
+    const struct viewed_recording *viewed;
 };
 
 enum freshness {
@@ -34,6 +46,10 @@ void server_state_replace_snapshot(struct server_state *state, struct snapshot *
 /* Loads the newest tick. Ticks do not wake the server, so each request calls this first.
  * `now_ns` is on CLOCK_MONOTONIC. */
 enum freshness server_state_refresh(struct server_state *state, uint64_t now_ns);
+
+static inline bool server_state_has_recording(const struct server_state *state) {
+    return state->viewed || state->recording_folder_fd >= 0;
+}
 
 /* The current tick, for another thread to read. It stays as it is until server_state_unpin(), even
  * if the snapshot is refreshed or replaced. Only one tick can be pinned at a time. */

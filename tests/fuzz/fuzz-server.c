@@ -57,18 +57,21 @@ static struct {
 __typeof__(profile_routes_serve) __wrap_profile_routes_serve;
 
 /* A real answer would wait for the end of its range, so this only reads the query. */
-enum MHD_Result __wrap_profile_routes_serve(struct server_state *state,
-                                            struct MHD_Connection *connection, const char *path) {
-    struct profiling_request request;
+enum MHD_Result __wrap_profile_routes_serve(struct server_state *state, struct client *client,
+                                            const char *path, enum coding coding) {
+    struct MHD_Connection *connection = client->connection;
+    struct profile_query query;
     struct error error = {""};
     (void)state;
+    (void)coding;
     enum profile_route route =
         text_equal(path, PROFILE_ROUTE_PPROF) ? PROFILE_ROUTE_FOR_PPROF : PROFILE_ROUTE_FOR_PROFILE;
     if (text_starts_with(path, PROFILE_ROUTE_TRACE_PREFIX))
         route = PROFILE_ROUTE_FOR_TRACE;
-    if (profile_query_parse(connection, route, &request, &error) < 0) {
+    if (profile_query_parse(connection, route, &query, &error) < 0) {
         REQUIRE(*error.message);
     } else {
+        const struct profiling_request request = query.request;
         uint64_t tomorrow = (monotonic_ns() + 86400 * NS_PER_SECOND) / PROFILING_WINDOW_NS;
         REQUIRE(request.range.from <= request.range.until && request.range.until < tomorrow);
         REQUIRE(request.base.from <= request.base.until && request.base.until < tomorrow);

@@ -60,6 +60,9 @@ if sqlite.found() and zstd.found()
     topics += ['report']
   endif
 endif
+if sqlite.found() and zstd.found() and has_bpf
+  topics += ['record_command', 'recording_routes']
+endif
 # These test other files than the C, or take long for code that the simulator's tests also run.
 if not get_option('b_sanitize').contains('address')
   topics += ['symbol_sources']

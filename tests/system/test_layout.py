@@ -42,6 +42,8 @@ MAY_INCLUDE = {
                         "recorder/file"},
     "recorder": {"ipc", "kernel", "process", "recorder/block-kind.h", "recorder/file", "recorder/overview",
                  "recorder/stacks", "recorder/ticks"},
+    "reader": {"expose", "ipc", "process", "recorder", "recorder/file", "recorder/incidents",
+               "recorder/overview", "recorder/stacks", "recorder/ticks"},
     "auth": {"ipc"},
     "server": {"auth", "expose", "ipc", "process", "profiler/formats"},
     "collector": {"auth", "config", "event", "ipc", "kernel", "plan", "process", "source",

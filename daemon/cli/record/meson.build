@@ -1,0 +1,1 @@
+sources += files('options.c', 'output.c', 'settings.c')

@@ -1,0 +1,1 @@
+sources += files('answer.c', 'damage.c', 'reader.c', 'stacks.c', 'summary.c')
