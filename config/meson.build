@@ -35,4 +35,5 @@ sources += custom_target('embedded-config',
 
 # Copies to read and to start from. pmud itself uses those that are compiled in.
 install_data(default_config, install_dir: get_option('datadir') / 'pmud')
+install_data('examples/flight-recorder.ini', install_dir: get_option('datadir') / 'pmud' / 'examples')
 install_data(presets, install_dir: get_option('datadir') / 'pmud' / 'presets')

@@ -117,6 +117,9 @@ bool trigger_sums_are_unmeasured(const double *sums, const struct store_trigger_
 }
 
 static double formula_value(const double *sums, const struct store_family *family, double seconds) {
+    /* A reconcile since the counts were added may have dropped the formula. */
+    if ((size_t)sums[FORMULA] >= family->n_formulas)
+        return NAN;
     const struct store_formula *formula = &family->formulas[(size_t)sums[FORMULA]];
     formula->variables[0] = seconds;
     for (size_t i = 0; i < formula->n_operands; i++)

@@ -44,6 +44,7 @@ Test(allocation, a_tick_has_none, .fini = harness_stop) {
                   "[counter busy]\nevent = cpu-busy\n"
                   "[counter work]\nevent = r1, r2, r3, r4, r5, r6\n"
                   "[derived share]\nexpr = work / seconds\n"
+                  "[trigger t]\ncondition = share + calls + a < 0 or busy > 9\nby = cpu\n"
                   "[metrics m]\nnames = a\n[daemon]\nevent_tables = %s/tables\n",
                   sim->root);
     harness_start(sim, config);

@@ -122,7 +122,8 @@ def daemon_with_a_pod(files):
 @pytest.fixture(scope="module")
 def daemon_with_a_recorder(files):
     interface.write(files, {"recorder.ini": (
-        FAST_TICKS + interface.FAULTS + recorder_section(files / "rolling"))})
+        FAST_TICKS + interface.FAULTS + recorder_section(files / "rolling")
+        + "[trigger never]\ncondition = faults < 0\n")})
     with Daemon("-c", files / "recorder.ini") as pmud:
         wait_until_recording(pmud)
         yield pmud

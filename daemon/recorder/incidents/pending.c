@@ -11,9 +11,10 @@
 #include "common/text.h"
 #include "recorder/incidents/folder.h"
 #include "recorder/incidents/saver-process.h"
+#include "recorder/stacks/block-kind.h"
 
-/* The profiler has the stacks of a moment this much later. */
-#define STACKS_DELAY_NS (3 * NS_PER_SECOND)
+/* How long an incident waits for the profiler, which usually takes a second or two. */
+#define STACKS_WAIT_NS (20 * NS_PER_SECOND)
 #define LAST_RETRY_NS (60 * NS_PER_SECOND)
 
 enum {
@@ -297,13 +298,26 @@ static void follow_clock(const struct pending_incident *incident, uint64_t offse
         incident_set_time(description, "to", incident->end_ns + offset_ns);
 }
 
+static bool is_due(const struct incidents *incidents, const struct pending_incident *incident,
+                   struct run_writer *writer, uint64_t committed_ns) {
+    struct recording *recording = run_writer_reader(writer);
+    if (!recording || committed_ns < MAX(incident->end_ns, incident->retry_at_ns))
+        return false;
+    if (incidents->context->profiler_fd < 0 || committed_ns >= incident->end_ns + STACKS_WAIT_NS)
+        return true;
+    uint64_t offset_ns = run_writer_realtime_offset_ns(writer);
+    CLEANUP(recording_blocks_deinit) struct recording_blocks blocks = {0};
+    recording_list(recording, stacks_block_kind.name, NULL, RECORDING_ANY_LEVEL,
+                   (struct time_range){incident->end_ns + offset_ns, monotonic_ns() + offset_ns},
+                   &blocks);
+    return blocks.count > 0;
+}
+
 static void save_due(struct incidents *incidents, struct run_writer *writer,
                      uint64_t committed_ns) {
-    uint64_t delay_ns = incidents->context->profiler_fd >= 0 ? STACKS_DELAY_NS : 0;
     json_auto_t *descriptions = json_array();
     ARRAY_FOREACH (incident, incidents->pending, incidents->n_pending) {
-        incident->is_saving =
-            committed_ns >= MAX(incident->end_ns + delay_ns, incident->retry_at_ns);
+        incident->is_saving = is_due(incidents, incident, writer, committed_ns);
         if (!incident->is_saving)
             continue;
         follow_clock(incident, run_writer_realtime_offset_ns(writer));

@@ -106,13 +106,13 @@ static int write_file(struct save_job *job, struct error *error) {
 }
 
 static void log_saved(const struct save_job *job) {
-    struct time_range range = range_of(job->description);
-    double seconds = (double)(range.to_ns - range.from_ns) / NS_PER_SECOND;
     AUTO_FREE char *field = xasprintf("PMUD_INCIDENT=%s", job->name);
     bool is_cut = json_object_get(job->description, "cut");
     log_fields(is_cut ? LOG_WARNING : LOG_INFO, (const char *const[]){field, NULL},
-               "saved %.0f s in " INCIDENTS_FOLDER "/%s" INCIDENT_SUFFIX "%s", seconds, job->name,
-               is_cut ? "; the whole range takes more than half of max_incidents_size" : "");
+               "saved " INCIDENTS_FOLDER "/%s" INCIDENT_SUFFIX "%s", job->name,
+               is_cut
+                   ? "; it is cut, since its whole range takes more than half of max_incidents_size"
+                   : "");
 }
 
 struct incident_outcome incident_save(struct recording *recording, int recorder_folder_fd,
