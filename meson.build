@@ -51,3 +51,26 @@ criterion = dependency('criterion', required: get_option('tests'))
 if criterion.found()
   subdir('tests')
 endif
+
+# Each row is what a user gets, whether it is built, what it needs, and the options that turn it off.
+foreach row : [
+  ['breakdowns, histograms, latencies, traces', has_bpf, 'libbpf 1.0 and clang', ['libbpf']],
+  ['stacks without frame pointers, source lines', can_unwind, 'libdw 0.178', ['libdw']],
+  ['C++ and Rust names', libiberty.found(), 'libiberty', ['libiberty']],
+  ['names from .gnu_debugdata', liblzma.found(), 'liblzma', ['liblzma']],
+  ['instructions in annotations', capstone.found(), 'Capstone 4', ['capstone']],
+  ['recordings', sqlite.found() and zstd.found(), 'SQLite 3.31 and zstd 1.4', ['sqlite', 'zstd']],
+  ['charts on the page', page_files.length() > 0, 'dygraphs in -Ddygraphs_dir', ['dygraphs']],
+  ['TLS', gnutls.found(), 'GnuTLS 3.6.5', ['gnutls']],
+  ['passwords', libcrypt.found(), 'libxcrypt 4.3', ['libcrypt']],
+  ['pmud top', libcurl.found(), 'libcurl 7.66', ['libcurl']],
+  ['event names from libpfm4', has_libpfm, 'libpfm4', ['libpfm']],
+]
+  state = row[1] ? 'on' : 'off: needs ' + row[2]
+  foreach option : row[3]
+    if get_option(option).disabled()
+      state = 'off: the option ' + option + ' is disabled'
+    endif
+  endforeach
+  summary(row[0], state, section: 'Features')
+endforeach

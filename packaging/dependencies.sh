@@ -5,6 +5,7 @@
 # One line for each need. A probe says whether it is there (see is_present).
 # In the apt column, "a|b" is the first of those that the distribution has. A leading "@" marks a
 # package that would start a service: it is unpacked into TOOLS_DIR instead of being installed.
+# pmud builds without any of the groups "feature" and "page".
 DEPENDENCIES='
 # group probe                            apt                            dnf                       pacman
 build   command:cc                       gcc                            gcc                       gcc
@@ -17,18 +18,19 @@ build   library:libsystemd               libsystemd-dev                 systemd-
 build   library:jansson                  libjansson-dev                 jansson-devel             jansson
 build   library:inih                     libinih-dev                    inih-devel                libinih
 build   header:libdeflate.h              libdeflate-dev                 libdeflate-devel          libdeflate
-build   header:perfmon/pfmlib.h          libpfm4-dev                    libpfm-devel              libpfm
-build   library:gnutls                   libgnutls28-dev                gnutls-devel              gnutls
-build   library:libxcrypt                libcrypt-dev                   libxcrypt-devel           libxcrypt
-build   library:libdw                    libdw-dev                      elfutils-devel            libelf
-build   library:libbpf                   libbpf-dev                     libbpf-devel              libbpf
-build   command:curl-config              libcurl4-openssl-dev           libcurl-devel             curl
-build   header:libiberty/demangle.h      libiberty-dev                  binutils-devel            binutils
-build   library:liblzma                  liblzma-dev                    xz-devel                  xz
-build   library:capstone                 libcapstone-dev                capstone-devel            capstone
-build   library:sqlite3                  libsqlite3-dev                 sqlite-devel              sqlite
-build   library:libzstd                  libzstd-dev                    libzstd-devel             zstd
-build   command:clang                    clang                          clang                     clang
+
+feature header:perfmon/pfmlib.h          libpfm4-dev                    libpfm-devel              libpfm
+feature library:gnutls                   libgnutls28-dev                gnutls-devel              gnutls
+feature library:libxcrypt                libcrypt-dev                   libxcrypt-devel           libxcrypt
+feature library:libdw                    libdw-dev                      elfutils-devel            libelf
+feature library:libbpf                   libbpf-dev                     libbpf-devel              libbpf
+feature command:curl-config              libcurl4-openssl-dev           libcurl-devel             curl
+feature archive:libiberty.a              libiberty-dev                  binutils-devel            binutils
+feature library:liblzma                  liblzma-dev                    xz-devel                  xz
+feature library:capstone                 libcapstone-dev                capstone-devel            capstone
+feature library:sqlite3                  libsqlite3-dev                 sqlite-devel              sqlite
+feature library:libzstd                  libzstd-dev                    libzstd-devel             zstd
+feature command:clang                    clang                          clang                     clang
 
 page    file:/usr/share/javascript/dygraphs libjs-dygraphs              -                         -
 
@@ -138,6 +140,7 @@ is_present() {
     command:*) command -v "$name" ;;
     file:*) [[ -e $name ]] ;;
     header:*) cc -E -include "$name" -x c /dev/null ;;
+    archive:*) [[ -e $(cc -print-file-name="$name") ]] ;;
     library:*) pkg-config --exists "$name" ;;
     python:*) "$PYTHON" -c "import $name" ;;
     perf:*) find_perf ;;
@@ -163,13 +166,16 @@ apt_as_root() {
         apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3 "$@" </dev/null >&2
 }
 
-# Prints the first of "a|b" that apt can install, or else the last.
+# Prints the first of "a|b" that apt can install. Fails if there is none.
 apt_choose() {
     local package
     for package in ${1//|/ }; do
-        [[ $(LC_ALL=C apt-cache policy "$package") == *'Candidate: '[0-9]* ]] && break
+        if [[ $(LC_ALL=C apt-cache policy "$package") == *'Candidate: '[0-9]* ]]; then
+            echo "$package"
+            return
+        fi
     done
-    echo "$package"
+    return 1
 }
 
 apt_unpack() (
@@ -185,12 +191,14 @@ apt_unpack() (
 )
 
 apt_provide() {
-    local entry install=() unpack=()
+    local entry package install=() unpack=()
     apt_as_root update || say "apt-get update failed; trying with the package lists as they are"
     for entry in "$@"; do
+        # One package that this release lacks must not keep the others from being installed.
+        package=$(apt_choose "${entry#@}") || continue
         case $entry in
-        @*) unpack+=("$(apt_choose "${entry#@}")") ;;
-        *) install+=("$(apt_choose "$entry")") ;;
+        @*) unpack+=("$package") ;;
+        *) install+=("$package") ;;
         esac
     done
     if ((${#install[@]})); then
@@ -230,6 +238,12 @@ require_dependencies() {
     return 1
 }
 
+# The same for a build, which goes on without the libraries of optional features.
+require_build_dependencies() {
+    require_dependencies build "$@" || return
+    require_dependencies feature || say "going on without the features that need those"
+}
+
 # configure_pmud FOLDER [MESON_OPTION...], from the top of the checkout.
 configure_pmud() {
     local folder=$1 log
@@ -245,4 +259,9 @@ configure_pmud() {
 build_pmud() {
     configure_pmud "$@"
     ninja -C "$1" >&2 || die "the build failed"
+}
+
+# Prints which features the build in that folder has, as meson did when it configured it.
+print_features() {
+    sed -n '/^  Features$/,/^ *$/p' "$1/meson-logs/meson-log.txt" >&2
 }

@@ -56,6 +56,18 @@ static bool is_stale_socket(const struct sockaddr_un *address) {
            errno == ECONNREFUSED;
 }
 
+/* It follows no symbolic link. Before glibc 2.32, fchmodat() cannot do that. */
+static int open_to_all(const char *path) {
+    AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return -errno;
+    if (!S_ISSOCK(file.st_mode))
+        return -ENOTSOCK;
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+    return chmod(link, UNIX_SOCKET_MODE) < 0 ? -errno : 0;
+}
+
 static int run_bind(const char *path, void *data) {
     struct listener *listener = data;
     const struct sockaddr_un *address = &listener->address.local;
@@ -70,9 +82,7 @@ static int run_bind(const char *path, void *data) {
     if (listener->fd < 0 || bind(listener->fd, &listener->address.any, sizeof(*address)) < 0 ||
         lstat(path, &listener->file) < 0 || listen(listener->fd, SOMAXCONN) < 0)
         return -errno;
-    if (fchmodat(AT_FDCWD, path, UNIX_SOCKET_MODE, AT_SYMLINK_NOFOLLOW) < 0)
-        return -errno;
-    return 0;
+    return open_to_all(path);
 }
 
 static void undo_bind(void *data) {

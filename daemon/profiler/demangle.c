@@ -5,7 +5,12 @@
 
 /* Else the header declares a basename() that clashes with glibc's. */
 #define HAVE_DECL_BASENAME 1
+/* The Red Hat family has it at the top. */
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 struct output {
     jmp_buf overflow;

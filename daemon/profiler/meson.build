@@ -12,8 +12,8 @@ subdir('formats')
 subdir('lines')
 
 # Distributions ship libiberty only as an archive.
-libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h',
-                            required: get_option('libiberty'))
+libiberty = cc.find_library('iberty', required: get_option('libiberty'),
+  has_headers: cc.has_header('libiberty/demangle.h') ? 'libiberty/demangle.h' : 'demangle.h')
 libraries += libiberty
 sources += files(libiberty.found() ? 'demangle.c' : 'demangle-fallback.c')
 
