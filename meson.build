@@ -1,7 +1,7 @@
 project('pmud', 'c',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>= 0.61',
+  meson_version: '>= 0.56',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
 )
 
@@ -60,7 +60,7 @@ foreach row : [
   ['names from .gnu_debugdata', liblzma.found(), 'liblzma', ['liblzma']],
   ['instructions in annotations', capstone.found(), 'Capstone 4', ['capstone']],
   ['recordings', sqlite.found() and zstd.found(), 'SQLite 3.31 and zstd 1.4', ['sqlite', 'zstd']],
-  ['charts on the page', page_files.length() > 0, 'dygraphs in -Ddygraphs_dir', ['dygraphs']],
+  ['charts on the page', has_dygraphs, 'dygraphs in -Ddygraphs_dir', ['dygraphs']],
   ['TLS', gnutls.found(), 'GnuTLS 3.6.5', ['gnutls']],
   ['passwords', libcrypt.found(), 'libxcrypt 4.3', ['libcrypt']],
   ['pmud top', libcurl.found(), 'libcurl 7.66', ['libcurl']],

@@ -215,10 +215,12 @@ apt_provide() {
 
 name_missing_packages() {
     say "some packages are missing. Install them, and run this again:"
-    printf '  %-16s %s\n' \
-        'Debian, Ubuntu:' "apt install $(missing_packages apt "$@" | sed 's/^@//; s/|.*//' | xargs)" \
-        'Fedora, RHEL:' "dnf install $(missing_packages dnf "$@" | xargs)" \
-        'Arch:' "pacman -S $(missing_packages pacman "$@" | xargs)" >&2
+    local row packages
+    for row in 'Debian, Ubuntu:apt install' 'Fedora, RHEL:dnf install' 'Arch:pacman -S'; do
+        local command=${row#*:}
+        packages=$(missing_packages "${command% *}" "$@" | sed '/^-$/d; s/^@//; s/|.*//' | xargs)
+        [[ -z $packages ]] || printf '  %-16s %s\n' "${row%:*}:" "$command $packages" >&2
+    done
     echo '  Other distributions use names like these.' >&2
 }
 

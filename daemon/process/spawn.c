@@ -1,5 +1,6 @@
 #include "process/spawn.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/param.h>
@@ -37,6 +38,22 @@ static void block_collector_signals(posix_spawnattr_t *attributes) {
     posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK);
 }
 
+#if __GLIBC_PREREQ(2, 34)
+#define add_closefrom posix_spawn_file_actions_addclosefrom_np
+#else
+static int add_closefrom(posix_spawn_file_actions_t *actions, int first) {
+    CLEANUP(closedirp) DIR *folder = opendir("/proc/self/fd");
+    int code = folder ? 0 : errno;
+    for (const struct dirent *entry; code == 0 && (entry = readdir(folder));) {
+        uint64_t fd;
+        if (parse_unsigned(entry->d_name, &fd) == 0 && (int)fd >= first &&
+            fcntl((int)fd, F_GETFD) == 0)
+            code = posix_spawn_file_actions_addclose(actions, (int)fd);
+    }
+    return code;
+}
+#endif
+
 /* /proc/self/exe is still this very binary after an upgrade, so both sides agree on the formats. */
 int child_spawn(const char *argument, const int *fds, size_t n_fds, pid_t *pid) {
     char *arguments[] = {(char *)"pmud", (char *)argument, NULL};
@@ -56,8 +73,10 @@ int child_spawn(const char *argument, const int *fds, size_t n_fds, pid_t *pid) 
         code = posix_spawn_file_actions_adddup2(&actions, fds[i], spare + i);
     for (int i = 0; i < (int)n_fds && code == 0; i++)
         code = posix_spawn_file_actions_adddup2(&actions, spare + i, CHILD_FIRST_FD + i);
+    for (int i = 0; i < (int)n_fds && code == 0; i++)
+        code = posix_spawn_file_actions_addclose(&actions, spare + i);
     if (code == 0)
-        code = posix_spawn_file_actions_addclosefrom_np(&actions, CHILD_FIRST_FD + (int)n_fds);
+        code = add_closefrom(&actions, CHILD_FIRST_FD + (int)n_fds);
     if (code == 0)
         code = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);

@@ -1,8 +1,10 @@
 # Without the chart library no file is compiled in, and / is the plain index.
 dygraphs = get_option('dygraphs_dir') / 'dygraph.min.js'
 page_files = []
-if get_option('dygraphs').require(import('fs').is_file(dygraphs),
-    error_message: 'no ' + dygraphs + '; install libjs-dygraphs, or set -Ddygraphs_dir').allowed()
+has_dygraphs = import('fs').is_file(dygraphs) and not get_option('dygraphs').disabled()
+assert(has_dygraphs or not get_option('dygraphs').enabled(),
+       'no ' + dygraphs + '; install libjs-dygraphs, or set -Ddygraphs_dir')
+if has_dygraphs
   page_files = files(dygraphs,
     'annotation.js', 'before.js', 'breakdown.js', 'cards.js', 'config.js', 'dashboard.js',
     'dialog.js', 'dom.js', 'filter.js', 'flame-graph.js', 'focus.js', 'format.js', 'heat.js',
