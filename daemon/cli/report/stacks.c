@@ -1,5 +1,6 @@
 #include "cli/report/stacks.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "common/log.h"
@@ -138,14 +139,25 @@ static int encode_profile(const struct report_options *options, const struct rep
         report_table_encode(&selection.table, NULL, &options->keys, request->limit, out);
         return 0;
     }
-    /* The format has no heading that would say what the profile lacks. */
-    if (request->format == PROFILING_FOLDED &&
-        (selection.hint || selection.response.n_lost > 0 || selection.response.left_out_us > 0)) {
+    /* These formats have no heading that would say what the profile lacks. */
+    if ((request->format == PROFILING_JSON && selection.hint) ||
+        (request->format == PROFILING_FOLDED &&
+         (selection.hint || selection.response.n_lost > 0 || selection.response.left_out_us > 0))) {
         AUTO_FREE char *description = profile_describe(&selection.table);
         log_info("%s", description);
     }
     return explain(&(struct recorded_response){request_encode(&selection, request, out)}, source,
                    request, error);
+}
+
+static void warn_of_gaps(const struct recorded_response *answer,
+                         const struct profiling_request *request) {
+    uint64_t length_ns = answer->range.to_ns - answer->range.from_ns;
+    if (answer->covered_ns + NS_PER_SECOND <= length_ns)
+        log_info("only %.1f s of those %.1f s were recorded", (double)answer->covered_ns / 1e9,
+                 (double)length_ns / 1e9);
+    if (answer->response.n_lost > 0 && request->format == PROFILING_FOLDED)
+        log_info("lost events: %" PRIu64, answer->response.n_lost);
 }
 
 /* With one value, the request's own filter is used too, which can say why it selects nothing. */
@@ -185,5 +197,7 @@ int report_encode_stacks(const struct report_options *options, const struct repo
         request->format = PROFILING_TEXT;
     struct recorded_response answer =
         recorded_trace_answer(source->recording, &recorded, &options->lists, out);
+    if (answer.response.outcome == PROFILING_OK)
+        warn_of_gaps(&answer, request);
     return explain(&answer, source, request, error);
 }

@@ -162,25 +162,29 @@ bool trace_events_encode(const struct trace_events *events, enum profiling_forma
     return out->length <= max_bytes;
 }
 
+void trace_event_add_stack(const struct trace_event *event, uint64_t count,
+                           struct symbolized_profile *table) {
+    AUTO_FREE uint32_t *frames = xcalloc(event->n_frames + 1, sizeof(*frames));
+    size_t n_frames = 0;
+    ARRAY_FOREACH (frame, event->frames, event->n_frames)
+        frames[n_frames++] =
+            symbolized_profile_frame(table, frame->function, frame->library, frame->is_kernel);
+    if (!event->frames)
+        frames[n_frames++] = symbolized_profile_frame(table, event->name, NULL, false);
+    symbolized_profile_add(table, &(struct profile_sample){
+                                      .frames = frames,
+                                      .n_frames = n_frames,
+                                      .truncated = event->is_cut,
+                                      .comm = event->comm,
+                                      .pid = event->pid,
+                                      .cgroup = event->cgroup,
+                                      .count = count,
+                                      .weight = event->is_span ? event->duration_ns : count,
+                                  });
+}
+
 void trace_events_sum(const struct trace_events *events, struct symbolized_profile *table) {
     table->info = events->info;
-    ARRAY_FOREACH (event, events->items, events->count) {
-        AUTO_FREE uint32_t *frames = xcalloc(event->n_frames + 1, sizeof(*frames));
-        size_t n_frames = 0;
-        ARRAY_FOREACH (frame, event->frames, event->n_frames)
-            frames[n_frames++] =
-                symbolized_profile_frame(table, frame->function, frame->library, frame->is_kernel);
-        if (!event->frames)
-            frames[n_frames++] = symbolized_profile_frame(table, event->name, NULL, false);
-        symbolized_profile_add(table, &(struct profile_sample){
-                                          .frames = frames,
-                                          .n_frames = n_frames,
-                                          .truncated = event->is_cut,
-                                          .comm = event->comm,
-                                          .pid = event->pid,
-                                          .cgroup = event->cgroup,
-                                          .count = 1,
-                                          .weight = event->is_span ? event->duration_ns : 1,
-                                      });
-    }
+    ARRAY_FOREACH (event, events->items, events->count)
+        trace_event_add_stack(event, 1, table);
 }

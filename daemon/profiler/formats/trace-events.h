@@ -52,3 +52,6 @@ bool trace_events_encode(const struct trace_events *events, enum profiling_forma
                          size_t limit, size_t max_bytes, struct buffer *out);
 /* Adds their stacks to an empty table. A span weighs its duration, and a hit weighs 1. */
 void trace_events_sum(const struct trace_events *events, struct symbolized_profile *table);
+/* The same for `count` events like this one, whose duration is that of them all. */
+void trace_event_add_stack(const struct trace_event *event, uint64_t count,
+                           struct symbolized_profile *table);

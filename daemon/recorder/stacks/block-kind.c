@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "common/log.h"
@@ -25,6 +26,7 @@ enum {
     LAST_TIMEOUT_MS = 2000,
     /* After so many in a row, the windows with late names may be too many to get in time. */
     MAX_TIMEOUTS = 4,
+    MAX_REQUESTS = 1024,
     MERGE_WINDOWS = 300 * NS_PER_SECOND / PROFILING_WINDOW_NS,
 };
 
@@ -33,6 +35,9 @@ struct stack_recorder {
     /* The recording has this profiler's windows before `until`. */
     uint64_t profiler_id, until, n_renamings;
     unsigned n_timeouts;
+    /* The most requests for one commit. It starts low after a commit has failed, so that a backlog
+     * which the disk has no room for does not take the ticks with it each time. */
+    unsigned max_requests;
     size_t n_new_windows, n_new_entries; /* since the last merge */
     bool has_warned;
 };
@@ -40,6 +45,7 @@ struct stack_recorder {
 static void *new_state(void) {
     struct stack_recorder *recorder = xcalloc(1, sizeof(*recorder));
     recorder->n_renamings = NO_RENAMINGS;
+    recorder->max_requests = 1;
     return recorder;
 }
 
@@ -138,9 +144,11 @@ static void catch_up(struct stack_recorder *recorder, const struct recorder_inpu
     uint64_t start_ns = monotonic_ns();
     if (!recorder->has_resumed)
         resume(recorder, recording_writer_reader(writer));
-    while (fetch(recorder, inputs, 0, writer) &&
-           monotonic_ns() - start_ns < (inputs->is_last ? LAST_CATCH_UP_NS : CATCH_UP_NS))
+    uint64_t deadline_ns = start_ns + (inputs->is_last ? LAST_CATCH_UP_NS : CATCH_UP_NS);
+    unsigned n_left = inputs->is_last ? MAX_REQUESTS : recorder->max_requests;
+    while (fetch(recorder, inputs, 0, writer) && --n_left > 0 && monotonic_ns() < deadline_ns)
         continue;
+    recorder->max_requests = MIN(2 * recorder->max_requests, MAX_REQUESTS);
     uint64_t current = start_ns / PROFILING_WINDOW_NS;
     if (inputs->is_last && recorder->n_timeouts == 0 && recorder->until <= current)
         (void)fetch(recorder, inputs, current + 1, writer);

@@ -30,8 +30,10 @@ const char *stack_block_section(const struct recording_block *block, bool is_tra
 
 static int compare_blocks(const void *first, const void *second) {
     const struct recording_block *a = first, *b = second;
-    return (a->run > b->run) - (a->run < b->run)
-               ?: array_compare_numbers(&a->range.to_ns, &b->range.to_ns);
+    int order = (a->run > b->run) - (a->run < b->run);
+    order = order ?: array_compare_numbers(&a->range.to_ns, &b->range.to_ns);
+    /* In an export, a block with only the starts of later waits ends where the last window does. */
+    return order ?: (a->id > b->id) - (a->id < b->id);
 }
 
 void stack_blocks_list(struct recording *recording, const char *name, int level,

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "profiler/batch/copy.h"
+#include "profiler/batch/item-index.h"
 #include "profiler/formats/formats.h"
 #include "profiler/trace-names.h"
 #include "profiler/trace-store.h"
@@ -64,7 +65,7 @@ static void add_texts(const struct batch *batch, const struct batch_entry *entry
     }
 }
 
-/* It lacks its texts and its stack. */
+/* It lacks its fields and its stack. */
 static struct trace_event make_event(const struct batch *batch, const struct batch_entry *entry,
                                      uint64_t time_ns) {
     const struct batch_stack *stack = &batch->stacks[entry->stack];
@@ -79,6 +80,7 @@ static struct trace_event make_event(const struct batch *batch, const struct bat
         .is_span = batch->header.profile.trace_kind == TRACE_OF_SPANS,
         .is_cut = !stack->is_not_taken && stack->cut != PROFILING_NOT_CUT,
         .cgroup = batch_text(batch, cgroup->path),
+        .name = batch_text(batch, entry->event),
         .namespace = cgroup->pod ? batch_text(batch, cgroup->namespace) : NULL,
         .pod = cgroup->pod ? batch_text(batch, cgroup->pod) : NULL,
     };
@@ -125,37 +127,84 @@ static void keep_newest(struct trace_search *search, size_t count) {
         list_event(search, &copy, &old.entries[i], times_ns[i]);
 }
 
-static void add_batch(struct trace_search *search) {
+/* Returns the indexes of the entries that pass the filters. */
+static uint32_t *find_matches(struct trace_search *search, size_t *count) {
     const struct batch *batch = &search->scan.batch;
-    const struct profiling_request *request = search->request;
-    struct trace_query query = request->trace;
+    struct trace_query query = search->request->trace;
     query.from_ns = search->scan.rounded.from_ns;
     query.until_ns = search->scan.rounded.to_ns;
     free(search->fault);
     search->fault = trace_names_resolve(&batch->header.profile.trace_names, &query);
 
     CLEANUP(task_filter_deinit)
-    struct task_filter filter = task_filter_for(batch, request, search->lists);
-    CLEANUP(event_memory_deinit) struct event_memory memory = event_memory_for(batch);
-    CLEANUP(batch_copy_deinit) struct batch_copy copy = batch_copy_begin(&search->listed, batch);
+    struct task_filter filter = task_filter_for(batch, search->request, search->lists);
+    CLEANUP(buffer_deinit) struct buffer texts = {0};
+    uint32_t *matches = xcalloc(batch->n_entries, sizeof(*matches));
     ARRAY_FOREACH (entry, batch->entries, batch->n_entries) {
         if (!task_filter_passes(&filter, entry))
             continue;
         struct trace_event event = make_event(batch, entry, batch_entry_ns(batch, entry));
-        memory.texts.length = 0;
-        add_texts(batch, entry, &memory.texts);
-        event.name = memory.texts.data;
-        event.fields_end = event.name + memory.texts.length;
-        if (!trace_event_matches(&event, &query))
-            continue;
-        search->n_matched++;
-        if (is_listing(request)) {
-            list_event(search, &copy, entry, event.time_ns);
-        } else if (search->table.n_chains <= MAX_SUMMED_FRAMES) {
-            add_stack(batch, entry->stack, &memory, &event);
-            trace_events_sum(&(struct trace_events){.items = &event, .count = 1}, &search->table);
+        if (query.fields[0][0]) {
+            texts.length = 0;
+            add_texts(batch, entry, &texts);
+            event.name = texts.data;
+            event.fields_end = texts.data + texts.length;
         }
+        if (trace_event_matches(&event, &query))
+            matches[(*count)++] = (uint32_t)(entry - batch->entries);
     }
+    return matches;
+}
+
+static void list_matches(struct trace_search *search, const uint32_t *matches, size_t count) {
+    const struct batch *batch = &search->scan.batch;
+    size_t limit = search->request->limit;
+    CLEANUP(batch_copy_deinit) struct batch_copy copy = batch_copy_begin(&search->listed, batch);
+    for (size_t i = limit > 0 && count > limit ? count - limit : 0; i < count; i++) {
+        const struct batch_entry *entry = &batch->entries[matches[i]];
+        list_event(search, &copy, entry, batch_entry_ns(batch, entry));
+    }
+}
+
+/* Events with one stack and one name. */
+struct event_sum {
+    uint32_t stack, event;
+    uint32_t count;
+    uint64_t weight;
+};
+
+/* A graph shows neither processes nor cgroups, and a day can have millions of those. */
+static void sum_matches(struct trace_search *search, const uint32_t *matches, size_t count) {
+    const struct batch *batch = &search->scan.batch;
+    AUTO_FREE struct event_sum *sums = NULL;
+    size_t n_sums = 0;
+    struct idmap indexes = {0};
+    ARRAY_FOREACH (match, matches, count) {
+        const struct batch_entry *entry = &batch->entries[*match];
+        struct event_sum key = {entry->stack, entry->event};
+        uint32_t index = ITEM_INDEX_ADD(&indexes, sums, n_sums, key, 2 * sizeof(uint32_t));
+        sums[index].count++;
+        sums[index].weight += entry->weight;
+    }
+    idmap_deinit(&indexes, NULL);
+
+    CLEANUP(event_memory_deinit) struct event_memory memory = event_memory_for(batch);
+    for (size_t i = 0; i < n_sums && search->table.n_chains <= MAX_SUMMED_FRAMES; i++) {
+        struct batch_entry entry = {
+            .stack = sums[i].stack, .weight = sums[i].weight, .event = sums[i].event};
+        struct trace_event event = make_event(batch, &entry, 0);
+        event.pid = 0;
+        event.cgroup = NULL;
+        add_stack(batch, entry.stack, &memory, &event);
+        trace_event_add_stack(&event, sums[i].count, &search->table);
+    }
+}
+
+static void add_batch(struct trace_search *search) {
+    size_t count = 0;
+    AUTO_FREE uint32_t *matches = find_matches(search, &count);
+    search->n_matched += count;
+    (is_listing(search->request) ? list_matches : sum_matches)(search, matches, count);
 }
 
 static enum profiling_outcome search_range(struct trace_search *search) {

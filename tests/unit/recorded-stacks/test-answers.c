@@ -42,15 +42,14 @@ Test(answers, equal_the_live_ones_before_and_after_the_merge) {
     recorded_stop(recorded);
 }
 
-Test(answers, of_an_export_equal_the_live_ones_and_reach_no_further) {
-    struct recorded *recorded = record_in_steps();
+static void assert_export_equals_live(struct recorded *recorded, struct profiling_range range) {
     AUTO_CLOSE int fd = open("part.pmud", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     CLEANUP(recording_closep) struct recording *file = NULL;
-    struct recording_export export = {unix_range(part), stacks_block_kind.trim};
+    struct recording_export export = {unix_range(range), stacks_block_kind.trim};
     cr_assert_eq(
         recording_export_to_fd(recording_writer_reader(recorded->writer), &export, fd, NULL), 0);
     cr_assert_eq(recording_open(&(struct recording_location){fd, -1}, &file, NULL), 0);
-    recorded_assert_equal(recorded, file, part);
+    recorded_assert_equal(recorded, file, range);
 
     const struct profiling_request requests[] = {
         {"cpu", all, .format = PROFILING_JSON},
@@ -59,10 +58,17 @@ Test(answers, of_an_export_equal_the_live_ones_and_reach_no_further) {
     };
     ARRAY_FOREACH (request, requests, ARRAY_SIZE(requests)) {
         struct profiling_request narrow = *request;
-        narrow.range = part;
+        narrow.range = range;
         AUTO_FREE char *whole = recorded_text(file, *request), *same = recorded_text(file, narrow);
         cr_assert_str_eq(whole, same);
     }
+}
+
+Test(answers, of_an_export_equal_the_live_ones_and_reach_no_further) {
+    struct recorded *recorded = record_in_steps();
+    assert_export_equals_live(recorded, part);
+    /* Within one block, which later ones add waits to. */
+    assert_export_equals_live(recorded, (struct profiling_range){part.from, part.from + 4});
     recorded_stop(recorded);
 }
 
