@@ -1,11 +1,13 @@
 #include "recorder/block-kinds.h"
 
 #include "common/text.h"
+#include "recorder/overview/levels.h"
 #include "recorder/stacks/block-kind.h"
 #include "recorder/ticks/writer.h"
 
 const struct block_kind *const block_kinds[] = {
     &ticks_block_kind,
+    &overview_block_kind, /* it reads what the ticks' kind has written */
     &stacks_block_kind,
     NULL,
 };

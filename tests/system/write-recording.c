@@ -74,7 +74,6 @@ static const struct block_kind *const kinds[] = {&ticks_block_kind, &overview_bl
 static struct {
     struct recording_writer *writer;
     void *states[ARRAY_SIZE(kinds)];
-    size_t n_kinds;
     unsigned n_writes;
     uint64_t n_ticks, offset_ns; /* of the run */
     struct situation situation;
@@ -213,8 +212,9 @@ static void write_blocks(bool is_last, bool commits) {
     const struct recorder_inputs inputs = {-1, made.offset_ns, is_last};
     const struct recording_limits limits = {(uint64_t)settings.max_size, INT64_MAX};
     struct error error;
-    for (size_t i = 0; i < made.n_kinds; i++)
-        kinds[i]->write(made.states[i], &inputs, made.writer);
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (settings.levels || kinds[i] != &overview_block_kind)
+            kinds[i]->write(made.states[i], &inputs, made.writer);
     if (commits || ++made.n_writes % WRITES_PER_COMMIT == 0)
         check(recording_writer_commit(made.writer, &limits, &error), &error);
 }
@@ -224,13 +224,13 @@ static void begin_run(uint64_t time_ns, const char *kind, const char *text) {
     recording_writer_begin_run(made.writer, time_ns + made.offset_ns, description);
     mark(time_ns, kind, text);
     made.n_ticks = 0;
-    for (size_t i = 0; i < made.n_kinds; i++)
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         made.states[i] = kinds[i]->new_state();
 }
 
 static void end_run(void) {
     write_blocks(!settings.killed, true);
-    for (size_t i = 0; i < made.n_kinds; i++)
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         kinds[i]->free_state(made.states[i]);
 }
 
@@ -264,7 +264,7 @@ static void add_tick(uint64_t time_ns, uint64_t length_ns) {
             (struct snapshot_value){section->n_failures == 0, NAN};
         snapshot->tick->values[section->coverage_series] = (struct snapshot_value){1, NAN};
     }
-    for (size_t i = 0; i < made.n_kinds; i++)
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         kinds[i]->add_tick(made.states[i], snapshot, is_new, made.n_ticks == 0);
     if (++made.n_ticks % MAX(MIN(TICKS_PER_WRITE, 500000 / snapshot->n_series), 1) == 0)
         write_blocks(false, false);
@@ -298,7 +298,6 @@ int main(int argc, char **argv) {
     AUTO_CLOSE int folder = argc > 1 ? open(argv[1], O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     check(folder < 0 ? -ENOENT : 0, NULL);
     check(recording_writer_open(folder, &made.writer, &error), &error);
-    made.n_kinds = settings.levels ? 2 : 1;
     made.offset_ns = ns_of(settings.start);
     for (enum family i = 0; i < FAMILIES; i++)
         made.totals[i] = xcalloc(count_series(i) + 1, sizeof(uint64_t));

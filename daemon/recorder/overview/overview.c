@@ -110,7 +110,8 @@ void overview_answer(struct recording *recording, const struct overview_query *q
     overview_choose_parts(&overview, query->n_parts ?: OVERVIEW_DEFAULT_PARTS);
     if (overview.lacks_cells) {
         overview.is_closed = true;
-        fill(&overview, &plan, MAX(MIN(n_points, MAX_CELLS / MAX(count_rows(&overview), 1)), 1));
+        size_t n_rows = count_rows(&overview);
+        fill(&overview, &plan, MAX(MIN(n_points, MAX_CELLS / (n_rows + 1)), 1));
     }
 
     overview_print(&overview, recording, query->range, query->recording_kind, out);
