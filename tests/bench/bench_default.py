@@ -3,6 +3,7 @@ adds to a workload that does nothing but switch between two tasks."""
 
 import re
 import subprocess
+from contextlib import contextmanager
 from statistics import median
 
 import measure
@@ -37,20 +38,29 @@ def beside_and_without(start, wrapper=()):
     return median(beside), median(without)
 
 
+def start_node_exporter():
+    return Service(["prometheus-node-exporter", "--web.listen-address=127.0.0.1:0"])
+
+
+@contextmanager
+def busy_host():
+    # In the mode with threads, one kill ends both tasks.
+    loads = [subprocess.Popen([*ping_pong(2_000_000_000, cpu), "-T"], stdout=subprocess.DEVNULL)
+             for cpu in host.online_cpus()]
+    try:
+        yield
+    finally:
+        for load in loads:
+            load.kill()
+            load.wait()
+
+
 def run(seconds):
-    with start_default() as pmud, Service(
-            ["prometheus-node-exporter", "--web.listen-address=127.0.0.1:0"]) as peer:
+    with start_default() as pmud, start_node_exporter() as peer:
         measure.scrape_regularly([pmud, peer], 1)
         idle_cpu, pss, _, _ = zip(*measure.scrape_regularly([pmud, peer], seconds, SCRAPE_PERIOD))
-        # In the mode with threads, one kill ends both tasks.
-        loads = [subprocess.Popen([*ping_pong(2_000_000_000, cpu), "-T"], stdout=subprocess.DEVNULL)
-                 for cpu in host.online_cpus()]
-        try:
+        with busy_host():
             busy_cpu, *_ = zip(*measure.scrape_regularly([pmud, peer], seconds, SCRAPE_PERIOD))
-        finally:
-            for load in loads:
-                load.kill()
-                load.wait()
     return "peer", [
         Comparison("idle host: CPU ms a second", *idle_cpu),
         Comparison("busy host: CPU ms a second", *busy_cpu),
