@@ -151,6 +151,9 @@ static int hand_over(struct folder_request *request, int fd, const struct stat *
     if ((status->st_mode & ACCESSPERMS) != FOLDER_MODE &&
         fchmod(fd, FOLDER_MODE | (status->st_mode & S_ISGID)) < 0)
         return fail(request, "change the mode of", NULL);
+    /* Another user may have put a file there before the mode changed. */
+    if (status->st_mode & (S_IWGRP | S_IWOTH) && !is_empty(fd))
+        return error_set(&request->error, -ENOTEMPTY, "another program has just written to it");
     if (status->st_uid == user || fchown(fd, user, (gid_t)-1) == 0)
         return 0;
     return error_set(&request->error, -errno,

@@ -167,7 +167,6 @@ void recorder_process_apply(struct recorder_process *recorder, const struct conf
     recorder->config = config->recorder.is_on ? &config->recorder : NULL;
     if (was_on && !recorder->config) {
         log_info("no longer recording");
-        recorder_link_set_snapshot(recorder->link, -1, 0);
         server_process_share_recordings(recorder->server, -1);
     }
     if (!recorder->config)
@@ -211,9 +210,14 @@ void recorder_process_connect_profiler(struct recorder_process *recorder, int fd
 
 void recorder_process_note_tick(struct recorder_process *recorder, int new_snapshot_fd) {
     recorder->n_ticks++;
-    if (recorder->config && new_snapshot_fd >= 0)
-        recorder_link_set_snapshot(recorder->link, new_snapshot_fd, recorder->n_ticks);
-    else if (recorder->config)
+    if (!recorder->link)
+        return;
+    /* The snapshot is kept until it is replaced, since two reloads may remove and add the recorder
+     * between two ticks. */
+    if (new_snapshot_fd >= 0)
+        recorder_link_set_snapshot(recorder->link, recorder->config ? new_snapshot_fd : -1,
+                                   recorder->n_ticks);
+    else
         recorder_link_flush(recorder->link);
 }
 

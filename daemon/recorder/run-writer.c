@@ -38,7 +38,7 @@ struct run_writer {
     bool has_run;
     bool knows_offset;
     uint64_t realtime_offset_ns;
-    uint64_t last_realtime_ns; /* of the run's last tick, or 0 */
+    uint64_t last_realtime_ns, last_monotonic_ns; /* of the last tick, or 0 */
 
     /* Since the last commit. */
     struct pending_mark *marks;
@@ -197,6 +197,8 @@ static void follow_clock(struct run_writer *writer, const struct snapshot_tick *
         run_writer_commit(writer, true);
         drop_states(writer);
         writer->has_run = false;
+        if (writer->last_realtime_ns)
+            jump_ns = (int64_t)(offset_ns - (writer->last_realtime_ns - writer->last_monotonic_ns));
         double seconds = (double)jump_ns / NS_PER_SECOND;
         json_t *text = json_sprintf(jump_ns < 0 ? "the clock was set back by %.3f s"
                                                 : "the clock was set forward, or the host was "
@@ -210,6 +212,7 @@ static void follow_clock(struct run_writer *writer, const struct snapshot_tick *
         writer->realtime_offset_ns = offset_ns;
     writer->knows_offset = true;
     writer->last_realtime_ns = tick->realtime_ns;
+    writer->last_monotonic_ns = tick->monotonic_ns;
 }
 
 /* The loss is marked only once the tick that ends it has been committed. Until then it may grow. */

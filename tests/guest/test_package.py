@@ -1,5 +1,6 @@
 """The Debian package and its service, on stock Debian. The tests share one boot, in this order."""
 
+import csv
 import json
 import re
 import signal
@@ -51,7 +52,7 @@ def test_the_tables_are_a_package_of_their_own(debs):
     assert "/usr/share/pmud/events/x86/mapfile.csv" in contents["pmud-event-tables"]
     assert "/usr/share/pmud/events" not in contents["pmud"]
     recommended = execute("dpkg-deb", "--field", debs["pmud"], "Recommends").strip().split(", ")
-    assert {"pmud-event-tables", "libbpf1", "libpfm4"} <= set(recommended)
+    assert {"pmud-event-tables", "libbpf1", "libpfm4", "libsqlite3-0"} <= set(recommended)
 
 
 def test_the_rpm_spec_builds():
@@ -236,6 +237,29 @@ def test_lines_and_annotations_work_in_the_sandbox(service, systemd, tmp_path):
     inlined.check_in_guest(wait_for_sampling(service), systemd, "/srv/shop/inlined", "divq")
 
 
+def test_it_records_in_the_sandbox(service, systemd):
+    def recorded_calls():
+        rows = csv.DictReader(systemd.output(
+            "pmud report /var/lib/pmud/recording.pmud --format csv --metrics pmud_calls_total"
+        ).splitlines())
+        return {row["run"]: row["value"] for row in rows if json.loads(row["labels"])["cpu"] == "0"}
+
+    service.reload(QUICK + CALLS + "[recorder]\n")
+    service.scrape_until(lambda scrape: [sample.value for sample in scrape.select(
+        "pmud_recorder_up")] == [1], "the first commit")
+    before = service.fresh_scrape().value("pmud_calls_total", cpu="0")
+    make_calls(systemd, 0, 100)
+    service.systemctl("restart")
+    make_calls(systemd, 0, 7)
+    host.wait_for(lambda: recorded_calls().get("2") == "7", "the calls to be recorded", pause=1)
+    assert float(recorded_calls()["1"]) == before + 100
+    assert len(json.loads(service.get("/recording.json"))["runs"]) == 2
+    assert service.scrape().value("pmud_recorder_failed_commits_total") == 0
+    assert systemd.output("cd /var/lib/pmud; stat -c %U:%a . recording.pmud").split() == [
+        "pmud:750", "pmud:640"]
+    assert "if pmud runs as its owner" in systemd.output("pmud check")
+
+
 def test_a_connection_starts_it(service, systemd):
     service.afterwards("systemctl stop pmud.socket pmud; systemctl start pmud")
     service.systemctl("stop")
@@ -325,6 +349,7 @@ def test_a_purge_leaves_nothing_but_the_user(service, systemd):
     service.systemctl("start")
     systemd.run("dpkg --purge pmud")
     assert systemd.output("ss -Hltn sport = :9464; ! busybox pidof pmud") == ""
+    systemd.run("test ! -e /var/lib/pmud")
     assert systemd.output("find /etc /run /usr/bin /usr/lib/systemd /usr/lib/udev /usr/share/doc "
                           "/var/lib/systemd -name '*pmud*' ! -path '/run/systemd/*' "
                           f"! -path {package.DROP_INS}") == ""

@@ -1,5 +1,6 @@
 """The recorder's process: its life, its marks, its health and its folder."""
 
+import ctypes
 import json
 import os
 import platform
@@ -19,6 +20,7 @@ from harness.marks import slow
 from harness.recorder import (FILE_NAME, commit, marks, query, recorder_metric, recorder_pid,
                               recorder_section, wait_for_marks, wait_until_recording)
 
+PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 COUNTER = "[counter faults]\nevent = page-faults\n"
 
 
@@ -209,6 +211,21 @@ def test_a_recorder_that_is_held_up_costs_no_tick_and_no_hang(start, config, dir
     loss, = wait_for_marks(directory, "loss")
     host.wait_for(lambda: recorder_metric(pmud, "lost_ticks_total") == loss["ticks"], "the count")
     assert "held up" in loss["cause"] and pmud.log.count("has been held up") == 1
+
+
+@slow
+def test_a_stop_gives_up_on_a_recorder_that_is_stuck(start, config, directory):
+    """As on a disk that hangs, SIGCONT does not wake a traced process, and it cannot be reaped."""
+    pmud = start(config)
+    wait_until_recording(pmud)
+    pid = recorder_pid(pmud)
+    for request in PTRACE_SEIZE, PTRACE_INTERRUPT:
+        if ctypes.CDLL(None).ptrace(request, pid, None, None) != 0:
+            pytest.skip("cannot trace the recorder")
+    pmud.stop()
+    while not os.WIFSIGNALED(os.waitpid(pid, 0)[1]):
+        continue
+    assert kinds(directory) == ["start"]
 
 
 def test_a_clock_that_jumps_starts_a_run_and_loses_nothing(start, config, folder, directory):

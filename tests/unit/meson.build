@@ -1,5 +1,5 @@
 # One program a module. Each folder sets unit_sources.
-foreach module : ['common', 'config', 'event', 'expose', 'ipc', 'profiler', 'recorded-stacks', 'recording-file', 'server', 'ticks']
+foreach module : ['common', 'config', 'event', 'expose', 'ipc', 'profiler', 'recorded-stacks', 'recording-file', 'run-writer', 'server', 'ticks']
   subdir(module)
   if unit_sources.length() > 0
     test(module, executable('test-' + module, unit_sources, dependencies: [core, criterion, fixtures]),

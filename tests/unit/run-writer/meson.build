@@ -1,0 +1,1 @@
+unit_sources = sqlite.found() and zstd.found() ? files('../ipc/sample.c', 'test-run-writer.c') : []
