@@ -11,7 +11,7 @@
 /* The low bits of the field; the others hold the form's number. */
 enum rate_form {
     RATE_FACTOR = 0, /* the quotient times 2^(number / RATE_STEPS_PER_DOUBLING) */
-    RATE_NONE = 1,
+
     RATE_FLOAT = 2,
     RATE_FORM_BITS = 2,
     RATE_STEPS_PER_DOUBLING = 512, /* half a step is 0.07% */
@@ -22,15 +22,13 @@ union float_bits {
     uint32_t bits;
 };
 
-static double quotient_of(uint64_t earlier_value, uint64_t value, uint64_t span_ns) {
+static double quotient_of(uint64_t earlier_value, uint64_t value, double seconds) {
     double rise = double_from_bits(value) - double_from_bits(earlier_value);
-    return rise == 0 ? 0 : rise * NS_PER_SECOND / (double)span_ns;
+    return rise == 0 ? 0 : rise / seconds;
 }
 
 static uint64_t encode_rate(double rate, double quotient) {
-    if (isnan(rate))
-        return RATE_NONE;
-    if (rate == quotient)
+    if (isnan(rate) || rate == quotient)
         return RATE_FACTOR;
     double factor = rate / quotient;
     if (factor > 0x1p-8 && factor < 0x1p8)
@@ -47,12 +45,31 @@ static double decode_rate(uint64_t word, double quotient) {
     return form == RATE_FLOAT ? (union float_bits){.bits = (uint32_t)number}.number : NAN;
 }
 
+double fields_seconds(uint64_t span_ns, uint64_t factor) {
+    return (double)span_ns / NS_PER_SECOND / decode_rate(factor, 1);
+}
+
+/* The majority vote of Boyer and Moore. */
+void fields_vote(struct factor_vote *vote, uint64_t earlier_value,
+                 const struct snapshot_value *value, uint64_t span_ns) {
+    if (!(value->rate > 0))
+        return;
+    double quotient =
+        quotient_of(earlier_value, double_to_bits(value->value), fields_seconds(span_ns, 0));
+    uint64_t factor = encode_rate(value->rate, quotient);
+    if (factor & RATE_FLOAT)
+        return;
+    if (vote->lead == 0)
+        vote->factor = factor;
+    vote->lead = factor == vote->factor ? vote->lead + 1 : vote->lead - 1;
+}
+
 static size_t buckets_size(const struct snapshot_family *family) {
     return (count_fields(family) - FIELD_BUCKETS) * sizeof(uint64_t);
 }
 
 void fields_from_series(uint64_t *words, const struct snapshot *snapshot,
-                        const struct snapshot_family *family, size_t series, uint64_t span_ns) {
+                        const struct snapshot_family *family, size_t series, double seconds) {
     const struct snapshot_value *value = &snapshot->tick->values[series];
     words[FIELD_STATE] = STATE_MEASURED | (snapshot->series[series].is_stopped ? STATE_STOPPED : 0);
     if (family->type == SNAPSHOT_GAUGE) {
@@ -60,8 +77,9 @@ void fields_from_series(uint64_t *words, const struct snapshot *snapshot,
         return;
     }
     uint64_t total = double_to_bits(value->value);
-    words[FIELD_RATE] = encode_rate(value->rate, quotient_of(words[FIELD_VALUE], total, span_ns));
+    words[FIELD_RATE] = encode_rate(value->rate, quotient_of(words[FIELD_VALUE], total, seconds));
     words[FIELD_VALUE] = total;
+    words[FIELD_STATE] |= isnan(value->rate) ? STATE_LACKS_RATE : 0;
     if (family->type != SNAPSHOT_HISTOGRAM)
         return;
 
@@ -80,15 +98,15 @@ void fields_from_series(uint64_t *words, const struct snapshot *snapshot,
 }
 
 void fields_to_series(const uint64_t *words, uint64_t earlier_value, struct snapshot *snapshot,
-                      const struct snapshot_family *family, size_t series, uint64_t span_ns) {
+                      const struct snapshot_family *family, size_t series, double seconds) {
     struct snapshot_value *value = &snapshot->tick->values[series];
     *value = (struct snapshot_value){NAN, NAN};
     if (!(words[FIELD_STATE] & STATE_MEASURED))
         return;
     value->value = double_from_bits(words[FIELD_VALUE]);
-    if (family->type != SNAPSHOT_GAUGE)
+    if (family->type != SNAPSHOT_GAUGE && !(words[FIELD_STATE] & STATE_LACKS_RATE))
         value->rate =
-            decode_rate(words[FIELD_RATE], quotient_of(earlier_value, words[FIELD_VALUE], span_ns));
+            decode_rate(words[FIELD_RATE], quotient_of(earlier_value, words[FIELD_VALUE], seconds));
     if (family->type != SNAPSHOT_HISTOGRAM)
         return;
 

@@ -38,6 +38,7 @@ enum tick_field {
     TICK_REALTIME_OFFSET_NS = 2,
     TICK_INTERVAL_NS = 3,
     TICK_LAYOUT = 4,
+    TICK_RATE_FACTOR = 5, /* from struct factor_vote */
     TICK_FIELDS
 };
 
@@ -61,9 +62,10 @@ _Static_assert(FIELD_BUCKETS + BUCKETS_MAX_COUNTS <= 1 << FIELD_BITS, "a new for
 /* While a series' state is 0, its other fields mean nothing. */
 enum {
     STATE_MEASURED = 1,
-    STATE_FOLLOWS_GAP = 2, /* of a tick */
-    STATE_STOPPED = 2,     /* of a series */
-    STATE_HAS_QUANTILE = 4 /* shifted left by the quantile's index */
+    STATE_FOLLOWS_GAP = 2,  /* of a tick */
+    STATE_STOPPED = 2,      /* of a series */
+    STATE_HAS_QUANTILE = 4, /* shifted left by the quantile's index */
+    STATE_LACKS_RATE = 64,
 };
 
 static inline uint64_t column_key(uint64_t number, size_t field) {

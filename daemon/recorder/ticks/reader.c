@@ -11,7 +11,7 @@
 struct changing_column {
     struct column_reader reader;
     uint64_t *word;
-    uint64_t *earlier_word; /* or NULL, unless a rate or the tick's length needs it */
+    uint64_t *earlier_word; /* NULL unless a rate needs it */
 };
 
 /* Where the words of a series of the snapshot are. */
@@ -244,6 +244,7 @@ static uint64_t realtime_of(const struct tick_reader *reader, size_t tick) {
 
 static void fill_snapshot(struct tick_reader *reader, size_t tick, uint64_t span_ns) {
     struct snapshot *snapshot = reader->defined.snapshot;
+    double seconds = fields_seconds(span_ns, reader->clock[TICK_RATE_FACTOR][tick]);
     snapshot->tick_number = ++reader->n_ticks;
     snapshot->tick->realtime_ns = realtime_of(reader, tick);
     snapshot->tick->monotonic_ns = reader->clock[TICK_MONOTONIC_NS][tick];
@@ -251,7 +252,7 @@ static void fill_snapshot(struct tick_reader *reader, size_t tick, uint64_t span
     ARRAY_FOREACH (family, snapshot->families, snapshot->n_families)
         for (uint32_t i = family->first_series; i < family->first_series + family->n_series; i++) {
             const uint64_t *words = &reader->words[reader->rows[i].first_word];
-            fields_to_series(words, reader->rows[i].earlier_value, snapshot, family, i, span_ns);
+            fields_to_series(words, reader->rows[i].earlier_value, snapshot, family, i, seconds);
             bool is_stopped = words[FIELD_STATE] & STATE_STOPPED;
             if (snapshot->series[i].is_stopped != is_stopped)
                 snapshot_writer_set_stopped(reader->defined.writer, i, is_stopped);

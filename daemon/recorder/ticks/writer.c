@@ -183,10 +183,20 @@ static void begin_layout(struct tick_writer *writer, const struct snapshot *snap
             set_word(writer, &fields_of(chain, i)[FIELD_STATE], 0);
 }
 
+static uint64_t find_rate_factor(const struct tick_writer *writer, const struct snapshot *snapshot,
+                                 uint64_t span_ns) {
+    struct factor_vote vote = {0};
+    for (size_t i = 0; i < snapshot->n_series; i++)
+        if (writer->series_numbers[i] != 0)
+            fields_vote(&vote,
+                        fields_of(&writer->chain, writer->series_numbers[i])[FIELD_VALUE].word,
+                        &snapshot->tick->values[i], span_ns);
+    return vote.factor;
+}
+
 static void add_family(struct tick_writer *writer, const struct snapshot *snapshot,
-                       const struct snapshot_family *family) {
+                       const struct snapshot_family *family, double seconds) {
     uint64_t words[FIELD_BUCKETS + BUCKETS_MAX_COUNTS];
-    uint64_t span_ns = snapshot->tick->monotonic_ns - writer->monotonic_ns;
     size_t n_fields = count_fields(family);
     for (size_t i = family->first_series; i < family->first_series + family->n_series; i++) {
         if (writer->series_numbers[i] == 0)
@@ -200,7 +210,7 @@ static void add_family(struct tick_writer *writer, const struct snapshot *snapsh
             words[field] = fields[field].word;
         if (writer->is_first_of_chain)
             words[FIELD_VALUE] = double_to_bits(snapshot->tick->values[i].value);
-        fields_from_series(words, snapshot, family, i, span_ns);
+        fields_from_series(words, snapshot, family, i, seconds);
         for (size_t field = 0; field < n_fields; field++)
             set_word(writer, &fields[field], words[field]);
     }
@@ -224,8 +234,10 @@ static void add_tick(void *state, const struct snapshot *snapshot, bool is_new_l
         begin_layout(writer, snapshot);
     else
         number_series(writer, snapshot);
+    uint64_t span_ns = tick->monotonic_ns - writer->monotonic_ns;
+    uint64_t factor = writer->is_first_of_chain ? 0 : find_rate_factor(writer, snapshot, span_ns);
     ARRAY_FOREACH (family, snapshot->families, snapshot->n_families)
-        add_family(writer, snapshot, family);
+        add_family(writer, snapshot, family, fields_seconds(span_ns, factor));
 
     const uint64_t words[TICK_FIELDS] = {
         [TICK_STATE] =
@@ -234,6 +246,7 @@ static void add_tick(void *state, const struct snapshot *snapshot, bool is_new_l
         [TICK_REALTIME_OFFSET_NS] = tick->realtime_ns - tick->monotonic_ns,
         [TICK_INTERVAL_NS] = tick->interval_ns,
         [TICK_LAYOUT] = writer->chain.layout,
+        [TICK_RATE_FACTOR] = factor,
     };
     struct field *fields = fields_of(&writer->chain, 0);
     for (size_t i = 0; i < TICK_FIELDS; i++)

@@ -135,8 +135,9 @@ void host_tick(struct host *host, size_t count) {
         tick->realtime_ns = host->realtime_ns += span_ns;
         tick->monotonic_ns = host->monotonic_ns += span_ns;
         tick->interval_ns = NS_PER_SECOND;
+        uint64_t lateness_ns = by_chance(host->odd_percent) ? 20 * NS_PER_MS : 0;
         for (size_t i = 0; i < host->n_containers; i++)
-            measure_container(host, i, span_ns);
+            measure_container(host, i, span_ns + lateness_ns);
         struct snapshot_value *gauges = tick->values + host->snapshot->families[2].first_series;
         gauges[0] = (struct snapshot_value){
             by_chance(host->odd_percent) ? NAN : 1e9 / (double)span_ns, NAN};

@@ -1,0 +1,127 @@
+"""The size of a recording, with its names, overviews and indexes, while PostgreSQL, Redis, nginx, a
+compiler and xz work in bursts. It runs ten times as long as the other benchmarks, which by default
+is the span of one large block. One pmud records the default config, and one adds breakdowns and
+histograms. A value is a total, a gauge, or a histogram's sum, bucket or quantile; the changes are
+counted in scrapes of every tick. A third pmud is like the first, with 5,000 more series that never
+change. The size of a recording without ticks is taken off. The peer is the goal."""
+
+import random
+import sqlite3
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import measure
+from harness import debian, host, recorder
+from harness.actor import Actor
+from measure import Comparison
+
+PRESETS = "cpu, scheduler, memory, block, network"
+DETAILS = "processes, syscalls, syscall_latency, runqueue, block_latency"
+N_IDLE_SERIES = 5000
+GOAL_BYTES = 3
+GOAL_IDLE_BYTES = 0.1
+
+
+def start_loads(stack):
+    """Returns the commands of the clients."""
+    postgres, redis, nginx = (stack.enter_context(server()).start()
+                              for server in (debian.Postgres, debian.Redis, debian.Nginx))
+    host.run(*postgres.client("pgbench"), "--initialize", "--quiet", check=True)
+    (nginx.html / "page.html").write_text((host.SOURCE_DIR / "README.md").read_text())
+    return [
+        [*postgres.client("pgbench"), "--time=2", "--client=2", "--rate=300"],
+        [*redis.client("redis-benchmark"), "-q", "-n", "10000", "-c", "4", "-t", "set,get"],
+        [*nginx.client(), "--compressed", "http://localhost/page.html?[1-300]"],
+        ["cc", "-O2", "-D_GNU_SOURCE", "-I", host.SOURCE_DIR, "-S", "-o", "-",
+         host.SOURCE_DIR / "common/expression.c"],
+        ["sh", "-c", f"xz -1 --stdout {sys.executable} | wc -c"],
+    ]
+
+
+def repeat(command, is_over):
+    while not is_over.wait(random.expovariate(1)):
+        host.run(*command, check=True)
+
+
+def values_of(snapshot):
+    values = {}
+    for metric in snapshot["metrics"]:
+        for series in metric["series"]:
+            key = (metric["name"], *series["labels"].values())
+            values[key] = series["value"]
+            if "sum" in series:
+                values[(*key, "sum")] = series["sum"]
+                values.update({(*key, item["le"]): item["count"] for item in series["buckets"]})
+                values.update({(*key, "q", q): value for q, value in series["quantiles"].items()})
+    # These are not recorded.
+    return {key: value for key, value in values.items() if not key[0].startswith("process_")}
+
+
+def count_changes(pmud, is_over):
+    n_changes, last, last_time = 0, {}, None
+    while not is_over.wait(0.5):
+        snapshot = pmud.json()
+        if snapshot["time"] != last_time:
+            values = values_of(snapshot)
+            n_changes += sum(last.get(key, 0) != value for key, value in values.items())
+            last, last_time = values, snapshot["time"]
+    return n_changes
+
+
+def bytes_of_data(folder):
+    """The pages that are in use, less those that are in use without any block. Free pages do not
+    count: there are at most 4 MB, and the next blocks take them."""
+    with closing(sqlite3.connect(folder / recorder.FILE_NAME, isolation_level=None)) as database:
+        def used():
+            size, count, free = (database.execute(f"PRAGMA {name}").fetchone()[0]
+                                 for name in ("page_size", "page_count", "freelist_count"))
+            return size * (count - free)
+        full = used()
+        database.executescript("DELETE FROM blocks; DELETE FROM contents")
+        return full - used()
+
+
+def run(seconds):
+    actor = Actor()
+    idle = actor.section("counter idle", event="syscalls:sys_enter_lseek", by="fd",
+                         max_keys=2 * N_IDLE_SERIES)
+    configs = {"default": f"presets = {PRESETS}\n", "detailed": f"presets = {PRESETS}, {DETAILS}\n",
+               "idle": f"presets = {PRESETS}\n{idle}"}
+    with tempfile.TemporaryDirectory() as name:
+        top = Path(name)
+        top.chmod(0o755)
+        with ExitStack() as stack:
+            clients = start_loads(stack)
+            daemons = {name: stack.enter_context(measure.start_pmud(
+                f"[daemon]\n{config}" + recorder.recorder_section(top / name)))
+                for name, config in configs.items()}
+            actor.do(f"for fd in range({N_IDLE_SERIES}): seek(1000 + fd)")
+            assert len(daemons["idle"].fresh_scrape().select("pmud_idle_total")) >= N_IDLE_SERIES
+
+            is_over = threading.Event()
+            with ThreadPoolExecutor(len(clients) + 2) as pool:
+                counts = {name: pool.submit(count_changes, daemons[name], is_over)
+                          for name in ("default", "detailed")}
+                loads = [pool.submit(repeat, client, is_over) for client in clients]
+                try:
+                    time.sleep(10 * seconds)
+                finally:
+                    is_over.set()
+            for load in loads:
+                load.result()
+        sizes = {name: bytes_of_data(top / name) for name in configs}
+
+    for name, count in counts.items():
+        print(f"{name}: {count.result() / (10 * seconds):.0f} changes a second, "
+              f"{sizes[name] / (10 * seconds) * 86400 / 1e6:.1f} MB a day")
+    return "goal", [
+        *(Comparison(f"bytes for a changed value, {name}", sizes[name] / count.result(), GOAL_BYTES,
+                     goal=1) for name, count in counts.items()),
+        Comparison("bytes for an unchanged value",
+                   (sizes["idle"] - sizes["default"]) / N_IDLE_SERIES / (10 * seconds),
+                   GOAL_IDLE_BYTES, goal=1)]
