@@ -56,6 +56,7 @@ if has_bpf
 endif
 if sqlite.found() and zstd.found()
   topics += ['recorder']
+  topics += ['recording_faults']
   if can_unwind and has_bpf
     topics += ['report']
   endif

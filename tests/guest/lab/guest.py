@@ -67,12 +67,12 @@ class Guest:
     """A context manager. The constructor builds what is not cached, and entering boots."""
 
     def __init__(self, name, cpus=2, kernel_options="", counts_instructions=True,
-                 patience_seconds=2 * host.PATIENCE_SECONDS, cpu_model=None):
+                 patience_seconds=2 * host.PATIENCE_SECONDS, cpu_model=None, qemu_options=()):
         debian.require_host()
         self.name, self.kind, self.cpus = name, KINDS[name], cpus
         self.architecture = self.kind.architecture
         self._kernel_options, self._patience_seconds = kernel_options, patience_seconds
-        self._machine = MACHINES[self.architecture].split()
+        self._machine = [*MACHINES[self.architecture].split(), *qemu_options]
         if self.architecture == "arm64" and counts_instructions:
             self._machine += ["-icount", "shift=1"]
         if cpu_model:
@@ -141,11 +141,14 @@ class Guest:
         return self
 
     def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
+        self.cut_power()
         self._replies.close()
         self._socket.close()
         self._folder.cleanup()
+
+    def cut_power(self):
+        self._process.kill()
+        self._process.wait()
 
     @property
     def is_running(self):
@@ -176,8 +179,7 @@ class Guest:
             line = b""
         if not line:
             # A late reply would be taken for that to the next request.
-            self._process.kill()
-            self._process.wait()
+            self.cut_power()
             raise RuntimeError(f"{self.name} hung or ended during {what}:\n{self.console[-4000:]}")
         return line
 
