@@ -25,6 +25,7 @@ struct trigger_firing {
     uint64_t since_ns; /* the start of the first tick at which the condition held */
     uint64_t time_ns;  /* the tick that fired */
     uint64_t until_ns; /* the last tick at which it held; 0 in the message of the firing itself */
+    uint64_t realtime_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC, at the tick that fired */
     uint64_t before_ns, after_ns, cooldown_ns;
 };
 

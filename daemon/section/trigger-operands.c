@@ -58,13 +58,30 @@ static void suggest_name(const struct plan *plan, const struct plan_section *own
     }
 }
 
+/* A preset with a section of that name, or NULL. */
+static const char *find_preset(const char *name) {
+    AUTO_FREE char *heading_end = xasprintf(" %s]\n", name);
+    size_t count;
+    const struct config_preset *presets = config_presets(&count);
+    ARRAY_FOREACH (preset, presets, count)
+        if (strstr(preset->text, heading_end))
+            return preset->name;
+    return NULL;
+}
+
 static int refuse_name(const struct plan *plan, struct plan_section *owner, const char *name,
                        struct trigger_input *input, struct error *error) {
     if (plan->config->has_unread_sections || strlist_has(&plan->config->unread_names, name))
         return -ECANCELED;
+    bool may_be_metric = has_metrics_section(plan) && input->operand.function == CONDITION_VALUE;
+    const char *preset = may_be_metric ? NULL : find_preset(name);
+    if (preset)
+        return error_set(error, -EINVAL,
+                         "there is no section \"%s\"; add \"%s\" to `presets` in [daemon]", name,
+                         preset);
     struct suggestion suggestion = {.word = name};
     suggest_name(plan, owner, &suggestion);
-    if (!has_metrics_section(plan) || input->operand.function != CONDITION_VALUE)
+    if (!may_be_metric)
         return error_set(error, -EINVAL, "there is no section \"%.100s\"%s", name,
                          suggestion.hint[0]
                              ? suggestion.hint

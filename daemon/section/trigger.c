@@ -43,9 +43,13 @@ static int add_by(struct loader *loader, const char *item, struct location at,
                   struct error *error) {
     struct strlist *by = &settings_of(&loader->section)->by;
     (void)at;
-    if (strlist_has(by, item))
+    /* A breakdown's `by = task.comm` gives the label task_comm. */
+    AUTO_FREE char *label = xstrdup(item);
+    for (char *dot = label; (dot = strchr(dot, '.'));)
+        *dot = '_';
+    if (strlist_has(by, label))
         return error_set(error, -EINVAL, "\"%.100s\" is given twice", item);
-    strlist_add(by, item);
+    strlist_add(by, label);
     return 0;
 }
 

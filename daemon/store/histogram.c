@@ -72,7 +72,8 @@ void store_add_histogram(struct store_series *series, const uint64_t *increases,
         histogram->published->buckets[i] += increases[i];
         histogram->pending[i] += (float)increases[i];
     }
-    store_add(series, sum_increase);
+    series->total += sum_increase;
+    series->increase += sum_increase;
 }
 
 void store_set_exemplar(struct store_series *series, struct snapshot_exemplar exemplar) {

@@ -264,6 +264,7 @@ static void fire(struct store_trigger *trigger, const struct trigger_group *grou
     (void)snprintf(firing->labels, sizeof(firing->labels), "%s", label_set_key(&group->labels));
     firing->is_first = !firing->time_ns;
     firing->value = group->value;
+    firing->realtime_offset_ns = moment->realtime_ns - moment->monotonic_ns;
     firing->since_ns = group->holds_since_ns;
     firing->time_ns = trigger->held_until_ns = moment->monotonic_ns;
     trigger->has_new_firing = true;
@@ -311,8 +312,10 @@ void trigger_tick(struct store_section *section, const struct store_moment *mome
         idmap_sift(&trigger->groups, clear_sums, trigger);
         trigger->begun_ns = now_ns;
     }
-    if (is_due || is_late)
-        store_cover(section, is_measured ? tick_ns : 0, tick_ns);
+    if (is_due || is_late) {
+        section->running_ns += is_measured ? (double)tick_ns : 0;
+        section->wanted_ns += (double)tick_ns;
+    }
     store_measure(trigger->n_fired, trigger->n_fired->increase, tick_ns);
 }
 

@@ -330,6 +330,7 @@ Test(triggers, errors_say_what_to_write) {
         {"(a > 1", "\")\" is missing"},
         {"2 > 1", "it names no section"},
         {"a / second > 1", "did you mean \"seconds\"?"},
+        {"forks > 1", "add \"scheduler\" to `presets`"},
         {"t > 1", "rename the trigger"},
         {"rate(a) > 1", "a rate is written NAME / seconds"},
         {"a{cpu=\"0\"} > 1", "use `by`"},

@@ -53,6 +53,7 @@ if has_bpf
   topics += ['backends', 'filter_property', 'filters', 'processes']
   topics += ['fields']
   topics += ['slo_latencies']
+  topics += ['triggers']
 endif
 if sqlite.found() and zstd.found()
   topics += ['recorder']

@@ -29,9 +29,10 @@ static void describe_saved(json_t *entry, int folder_fd, const char *name, off_t
     CLEANUP(recording_closep) struct recording *recording = NULL;
     struct error error;
     if (fd < 0)
-        error_format(&error, "cannot open %s: %s", name, strerror(errno));
+        error_format(&error, "%s", strerror(errno));
     if (fd < 0 ||
         recording_open(&(struct recording_location){fd, -1, name}, &recording, &error) < 0) {
+        error_prefix(&error, "cannot read %s: ", name);
         set_error(entry, error.message);
         return;
     }

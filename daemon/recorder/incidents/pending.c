@@ -150,7 +150,8 @@ static json_t *describe_labels(const struct trigger_firing *firing) {
     return object;
 }
 
-static json_t *describe(const struct trigger_firing *firing, uint64_t offset_ns) {
+static json_t *describe(const struct trigger_firing *firing) {
+    uint64_t offset_ns = firing->realtime_offset_ns;
     AUTO_FREE char *text = trigger_firing_describe(firing);
     json_t *description = json_pack("{ss ss ss so* so}", "text", text, "trigger", firing->trigger,
                                     "condition", firing->condition, "value",
@@ -159,7 +160,9 @@ static json_t *describe(const struct trigger_firing *firing, uint64_t offset_ns)
     incident_set_time(description, "from", since_ns - MIN(firing->before_ns, since_ns));
     incident_set_time(description, "since", since_ns);
     incident_set_time(description, "time", firing->time_ns + offset_ns);
-    incident_set_time(description, "to", firing->time_ns + offset_ns + firing->after_ns);
+    /* Times are rounded down, and without `after` the range must still have the tick that fired. */
+    incident_set_time(description, "to",
+                      firing->time_ns + offset_ns + firing->after_ns + NS_PER_MS);
     return description;
 }
 
@@ -176,7 +179,7 @@ static struct pending_incident *find_firing(const struct incidents *incidents,
 /* A daemon that is restarted again and again forgets its cooldowns, but the recording does not. */
 static bool is_cooling_down(const struct trigger_firing *firing, struct run_writer *writer) {
     struct recording *recording = run_writer_reader(writer);
-    uint64_t time_ns = firing->time_ns + run_writer_realtime_offset_ns(writer);
+    uint64_t time_ns = firing->time_ns + firing->realtime_offset_ns;
     struct time_range range = {time_ns - MIN(firing->cooldown_ns, time_ns), time_ns};
     const struct recording_mark *marks = NULL;
     size_t n_marks = firing->is_first && recording ? recording_marks(recording, range, &marks) : 0;
@@ -215,9 +218,9 @@ static struct pending_incident *add_pending(struct incidents *incidents,
         count(incidents, RECORDER_LOST_INCIDENTS);
         return NULL;
     }
-    uint64_t offset_ns = run_writer_realtime_offset_ns(writer);
-    AUTO_FREE char *name = choose_name(incidents, firing->trigger, firing->time_ns + offset_ns);
-    json_t *description = describe(firing, offset_ns);
+    AUTO_FREE char *name =
+        choose_name(incidents, firing->trigger, firing->time_ns + firing->realtime_offset_ns);
+    json_t *description = describe(firing);
     json_object_set_new(description, "name", json_string(name));
     json_object_set_new(description, "monotonic_ns", json_integer((json_int_t)firing->time_ns));
     struct pending_incident *incident = ARRAY_APPEND(incidents->pending, incidents->n_pending);
@@ -228,14 +231,14 @@ static struct pending_incident *add_pending(struct incidents *incidents,
 
 void incidents_add_firing(struct incidents *incidents, const struct trigger_firing *firing,
                           struct run_writer *writer) {
-    uint64_t offset_ns = run_writer_realtime_offset_ns(writer);
     struct pending_incident *incident = find_firing(incidents, firing);
     if (firing->until_ns && incident) {
-        incident_set_time(incident->description, "until", firing->until_ns + offset_ns);
+        incident_set_time(incident->description, "until",
+                          firing->until_ns + firing->realtime_offset_ns);
         incident->is_on_disk = false;
     } else if (!firing->until_ns) {
         incident = incident ? incident : add_pending(incidents, firing, writer);
-        json_t *details = describe(firing, offset_ns);
+        json_t *details = describe(firing);
         if (incident)
             json_object_set(details, "incident", json_object_get(incident->description, "name"));
         run_writer_mark(writer, firing->time_ns, "trigger", details);
