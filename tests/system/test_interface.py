@@ -130,6 +130,19 @@ def daemon_with_a_recorder(files):
 
 
 @pytest.fixture(scope="module")
+def daemon_with_incidents(files):
+    """One is saved, and one is pending."""
+    interface.write(files, {"incidents.ini": (
+        FAST_TICKS + interface.FAULTS + recorder_section(files / "incidents")
+        + "".join(f"[trigger t{after}]\ncondition = faults >= 0\nby = cpu\nafter = {after}\n"
+                  for after in ("0s", "1h")))})
+    with Daemon("-c", files / "incidents.ini") as pmud:
+        host.wait_for(lambda: "saved incidents/" in pmud.log, "an incident")
+        host.wait_for(lambda: b"t1h" in answer(pmud, "/incidents.json").body, "another")
+        yield pmud
+
+
+@pytest.fixture(scope="module")
 def daemon_at_its_limits(files, tls_client):
     """It has fds and series for a few sections, a copy of the tracepoints from another boot, and
     no right to read a file."""
@@ -244,7 +257,8 @@ def test_json_fields(request, files, command_lines, source, lines):
     if " -G " in rest:
         need_cgroups()
     if kind == "GET":
-        document = json.loads(answer(request.getfixturevalue("daemon"), rest).body)
+        fixture = "daemon_with_incidents" if rest == "/incidents.json" else "daemon"
+        document = json.loads(answer(request.getfixturevalue(fixture), rest).body)
     else:
         words, = command_lines(rest)
         result = run_pmud(*words, cwd=files)
