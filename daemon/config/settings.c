@@ -15,7 +15,7 @@ void config_settings_deinit(struct config_settings *settings) {
 void config_settings_add_heading(struct config_settings *settings, const char *kind,
                                  const char *name) {
     *ARRAY_APPEND(settings->items, settings->count) =
-        (struct config_setting){xstrdup(kind), name ? xstrdup(name) : NULL};
+        (struct config_setting){xstrdup(kind), xstrdup(name ?: "")};
 }
 
 void config_settings_add_key(struct config_settings *settings, const char *key, const char *value) {

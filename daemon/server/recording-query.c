@@ -8,7 +8,7 @@
 
 #include "server/query-values.h"
 
-enum query_parameter {
+enum recording_parameter {
     INCIDENT,
     FROM,
     TO,
@@ -27,7 +27,7 @@ static const char *const parameters[N_PARAMETERS] = {
 };
 
 /* Each question takes this many of the first parameters. */
-static const enum query_parameter n_taken[READER_QUESTIONS] = {
+static const enum recording_parameter n_taken[READER_QUESTIONS] = {
     [READER_SUMMARY] = INCIDENT + 1,
     [READER_EXPORT] = LAST + 1,
     [READER_HISTORY] = N_PARAMETERS,
@@ -96,7 +96,7 @@ static int read_times(const char *const *values, struct reader_times *times, str
     return 0;
 }
 
-static int read_count(const char *const *values, enum query_parameter which, uint32_t limit,
+static int read_count(const char *const *values, enum recording_parameter which, uint32_t limit,
                       uint32_t *count, struct error *error) {
     if (values[which] &&
         (query_read_number("", values[which], count, NULL) < 0 || *count < 1 || *count > limit))

@@ -13,7 +13,7 @@ enum {
     MAX_CONNECTIONS = 200
 };
 
-struct view {
+struct view_server {
     const struct view_options *options;
     sd_event *loop;
     struct server_state state;
@@ -21,7 +21,7 @@ struct view {
     struct acceptor *acceptors[MESSAGE_MAX_LISTENERS];
 };
 
-static void view_deinit(struct view *view) {
+static void view_deinit(struct view_server *view) {
     ARRAY_FOREACH (acceptor, view->acceptors, ARRAY_SIZE(view->acceptors))
         acceptor_free(*acceptor);
     http_free(view->http);
@@ -29,7 +29,7 @@ static void view_deinit(struct view *view) {
     sd_event_unref(view->loop);
 }
 
-static int start_serving(struct view *view, int snapshot_fd) {
+static int start_serving(struct view_server *view, int snapshot_fd) {
     const struct view_options *options = view->options;
     struct snapshot *last_tick;
     if (snapshot_fd >= 0 && snapshot_open(snapshot_fd, &last_tick) >= 0)
@@ -46,7 +46,7 @@ static int start_serving(struct view *view, int snapshot_fd) {
 }
 
 static void on_checked(const struct reader_reply *reply, int snapshot_fd, void *userdata) {
-    struct view *view = userdata;
+    struct view_server *view = userdata;
     if (reply->outcome != READER_OK) {
         log_error("%s", reply->message);
         sd_event_exit(view->loop, -EBADMSG);
@@ -75,7 +75,7 @@ static int end_on_signals(sd_event *loop) {
 }
 
 int view_run(const struct view_options *options) {
-    CLEANUP(view_deinit) struct view view = {options};
+    CLEANUP(view_deinit) struct view_server view = {options};
     struct error error;
     server_state_init(&view.state);
     view.state.viewed = &options->recording;
