@@ -10,10 +10,12 @@
 #include "cli/record/settings.h"
 #include "cli/stat/workload.h"
 #include "collector/collector.h"
+#include "collector/failure-log.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/monotonic.h"
 #include "ipc/profiler-message.h"
+#include "plan/sampling.h"
 
 #define CHECK_PERIOD_NS (100 * NS_PER_MS)
 
@@ -30,6 +32,20 @@ static int load_config(void *userdata, struct config **config, struct error *err
     return record_settings_load(&run->options, run->output.recorder_folder, config, error);
 }
 
+/* A daemon goes on without a profile, but here it is what the command is run for. */
+static int require_profiles(const struct plan_status *status, struct error *error) {
+    CLEANUP(failure_log_deinit) struct failure_log log = {0};
+    ARRAY_FOREACH (section, status->sections, status->n_sections) {
+        if (!plan_section_uses(section->section, BACKEND_SAMPLING) ||
+            !section_status_is_shown(section) || !status_entry_failure(section->entries))
+            continue;
+        failure_log_update(&log, status);
+        return error_set(error, -ENODEV, "the profile \"%s\" cannot be recorded",
+                         section->section->config->name);
+    }
+    return 0;
+}
+
 static void report_start(void *userdata) {
     struct record_run *run = userdata;
     if (run->started_fd >= 0 && write(run->started_fd, "", 1) == 1)
@@ -41,7 +57,7 @@ static _Noreturn void run_collector(struct record_run *run) {
     const struct record_options *options = &run->options;
     struct kernel kernel = kernel_linux;
     kernel.tracefs = options->tracefs ?: kernel.tracefs;
-    struct collector_once once = {load_config, report_start, run, options->pids};
+    struct collector_once once = {load_config, require_profiles, report_start, run, options->pids};
     if (options->command && options->pids.count == 0 && !options->is_system_wide)
         once.profiled = (struct pid_list){&run->workload.pid, 1};
 
@@ -115,7 +131,8 @@ static int require_processes(struct pid_list pids, struct error *error) {
 static bool have_all_ended(struct pid_list pids) {
     ARRAY_FOREACH (pid, pids.items, pids.count) {
         AUTO_FREE char *status = NULL;
-        if (read_status(*pid, &status) && !(strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t1\n")))
+        if (read_status(*pid, &status) &&
+            !(strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t1\n")))
             return false;
     }
     return pids.count > 0;

@@ -348,6 +348,8 @@ static int start(struct collector *collector, struct error *error) {
     blocking_calls_limit(false);
     if (result == 0)
         result = engine_require_events(collector->engine, error);
+    if (result == 0 && once)
+        result = once->accept(engine_prepared(collector->engine), error);
     if (result < 0)
         return result;
     engine_commit(collector->engine);
@@ -355,7 +357,8 @@ static int start(struct collector *collector, struct error *error) {
         profiler_process_new(collector->loop, collector->engine, collector->server,
                              collector->recorder, finish_job, collector);
     profiler_process_update(collector->profiler);
-    engine_log_summary(collector->engine, "");
+    if (!once)
+        engine_log_summary(collector->engine, "");
     recorder_process_apply(collector->recorder, engine_config(collector->engine));
     server_process_apply(collector->server);
     worker_wake(collector->worker);

@@ -9,6 +9,8 @@
 /* For `pmud record`, which has no server. */
 struct collector_once {
     int (*load_config)(void *userdata, struct config **config, struct error *error);
+    /* It can refuse what has been opened. */
+    int (*accept)(const struct plan_status *status, struct error *error);
     void (*ticked)(void *userdata);
     void *userdata;
     struct pid_list profiled; /* as in source.h */

@@ -193,7 +193,8 @@ void recorder_process_apply(struct recorder_process *recorder, const struct conf
     recorder->folder = recorder->staged;
     recorder->staged = RECORDER_FOLDER_NONE;
     server_process_share_recordings(recorder->server, take_fd(&recorder->folder.reader_fd));
-    log_info("recording in %s", config->recorder.directory.path);
+    if (!config->recorder.is_temporary)
+        log_info("recording in %s", config->recorder.directory.path);
     mark(recorder, "start",
          recorder->n_ticks ? "a reload began the recording in this folder" : "pmud started", true);
     if (!recorder->is_stopping)

@@ -150,6 +150,7 @@ struct config_recorder {
     bool is_on; /* else the rest is zeroed */
     struct location at;
     struct config_file directory;
+    bool is_temporary; /* the folder is that of `pmud record` */
     uint64_t max_bytes;
     uint64_t max_incidents_bytes; /* a part of those */
     uint64_t max_age_ns;

@@ -208,6 +208,8 @@ static int on_profiler_reply(sd_event_source *source, int fd, uint32_t events, v
          (pending->read.times.range.from_ns > 0 &&
           pending->read.times.range.from_ns + PROFILING_WINDOW_NS < from_ns))) {
         pending->read.retained_from_ns = from_ns;
+        if (response.outcome == PROFILING_NO_EVENT)
+            pending->read.times.range.to_ns = from_ns;
         return ask_reader(pending);
     }
     (void)snprintf(reply.missing, sizeof(reply.missing), "%s", pending->missing ?: "");

@@ -66,7 +66,7 @@ def test_defaults_for_a_short_command_beside_a_daemon(start, folder):
     burn = "import time\nend = time.process_time() + 0.1\nwhile time.process_time() < end: pass"
     result = run_pmud("record", "-g", "-o", output, "/usr/bin/python3", "-ISc", burn, umask=0o022)
     assert result.returncode == 0 and "listening" not in result.stderr, result.stderr
-    assert int(re.search(r"(\d+) samples", result.stderr)[1]) >= 50
+    assert int(re.search(r"(\d+) samples", result.stderr)[1]) >= 25
     assert (output.stat().st_uid, output.stat().st_mode & 0o777) == (0, 0o640)
     assert output.with_name(f"{output.name}.old").read_text() == "previous"
     with View(output) as view:

@@ -54,18 +54,21 @@ def scene(root):
             profiles.wait_for_sampling(pmud, "hits")
             profiles.run("touch", BEFORE)
         restart = time.time()
+        host.run("cp", "-a", folder / "recorder", folder / "stopped", check=True)
         with Daemon("-c", folder / "second.ini") as pmud:
             host.wait_for(lambda: pmud.request("/profile/hits?seconds=0.25").status == 200, "a window")
             profiles.run("touch", AFTER)
+            pmud.wait_for_tick()
+            end = time.time()
             first_weight = weight(pmud, f"from={start}")
             copy = folder / "copy.pmud"
-            copy.write_bytes(pmud.get(f"/recording?from={start}"))
+            copy.write_bytes(pmud.get(f"/recording?from={start}&to={end}"))
             incidents = folder / "recorder/incidents"
             incidents.mkdir(exist_ok=True)
             (incidents / f"{INCIDENT}.pmud").write_bytes(
                 pmud.get(f"/recording?from={start}&to={restart}"))
-            yield SimpleNamespace(pmud=pmud, folder=folder, start=start, restart=restart, copy=copy,
-                                  first_weight=first_weight)
+            yield SimpleNamespace(pmud=pmud, folder=folder, start=start, restart=restart, end=end,
+                                  copy=copy, first_weight=first_weight)
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +106,7 @@ def test_what_the_profiler_retains_needs_no_recording(scene):
 
 def test_a_base_from_before_the_restart(scene):
     svg = scene.pmud.get(f"/profile/hits?base_from=1&base_to={scene.restart}"
-                         f"&from={scene.restart + 0.25}&to={time.time() - 0.5}")
+                         f"&from={scene.restart + 0.25}&to={scene.end}")
     assert b"touch" in svg
 
 
@@ -189,6 +192,37 @@ def test_without_a_recorder_the_routes_say_how_to_turn_it_on(start):
         response = pmud.request(path)
         assert response.status == 404 and b"add a [recorder] section" in response.body, path
     assert "recording" not in json.loads(pmud.get("/history.json"))
+
+
+# Prints the status, the header Recording-Missing and the weight of each request from "another host".
+FETCH = """ip link set lo up; ip address add 192.0.2.1/32 dev lo
+"$0" -c "$1" --listen 192.0.2.1:9464 2>/dev/null & trap 'kill $!; wait' EXIT
+get() { curl -s -o /dev/null -H "$header" -w '%{http_code} %header{recording-missing}\\n' \\
+        "192.0.2.1:9464/$1"; }
+header=$2; shift 2
+until get 'profile/hits?seconds=0.25' | grep -q ^200; do kill -0 $!; sleep 0.05; done
+for path; do get "$path"; done"""
+
+
+def test_other_hosts_get_the_recording_only_with_authentication(scene, need_tool, folder,
+                                                                write_config):
+    need_tool("curl")
+    token = write_config("a-token-of-enough-length\n", "token")
+    token.chmod(0o600)
+    host.run("cp", "-a", scene.folder / "stopped", folder / "recorder", check=True)
+    config = FAST_TICKS + profiles.HITS + recorder.recorder_section(folder / "recorder")
+    paths = ["recording.json", "incidents.json", "history.json?last=1h",
+             f"recording?from=1&to={scene.restart}", f"profile/hits?from=1&to={scene.restart}"]
+
+    def fetch(config, header, *paths):
+        return host.run("unshare", "--net", "sh", "-ec", FETCH, host.PMUD, write_config(config),
+                        header, *paths).stdout.splitlines()
+
+    *refused, partial = fetch(config, "X: y", *paths, "profile/hits?last=1h")
+    assert refused == ["403 "] * len(paths)
+    assert partial.startswith("200 ") and "only with authentication" in partial
+    assert fetch(f"{config}[http]\nbearer_token_file = {token}\n",
+                 "Authorization: Bearer a-token-of-enough-length", *paths) == ["200 "] * len(paths)
 
 
 def test_readers_wait_in_a_queue_and_end_with_their_clients(scene):

@@ -1,7 +1,6 @@
 #include "cli/record/output.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "cli/recording-path.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "process/spawn.h"
 #include "recorder/file/export.h"
@@ -17,7 +17,7 @@
 
 enum {
     FILE_MODE = 0640,
-    MAX_OPEN_FOLDERS = 4,
+    MAX_DEPTH = 2, /* that of the incidents' folder */
 };
 
 /* What the child that exports tells its parent, in shared memory. */
@@ -125,18 +125,22 @@ bool record_output_finish(struct record_output *output, bool is_quiet) {
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    (void)status;
-    (void)type;
-    (void)remove(path + place->base);
-    return 0;
+/* It follows no link, wherever the recorder's user may have put one. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void remove_folder(int parent_fd, const char *name, unsigned depth) {
+    CLEANUP(strlist_deinit) struct strlist names = {0};
+    AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        (void)file_list(fd, ".", &names);
+    ARRAY_FOREACH (entry, names.items, names.count)
+        if (unlinkat(fd, *entry, 0) < 0 && depth < MAX_DEPTH)
+            remove_folder(fd, *entry, depth + 1);
+    (void)unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
-/* With FTW_CHDIR and FTW_PHYS, no link that the recorder's user puts there leads elsewhere. */
 void record_output_deinit(struct record_output *output) {
     if (output->work_folder)
-        (void)nftw(output->work_folder, remove_entry, MAX_OPEN_FOLDERS,
-                   FTW_DEPTH | FTW_PHYS | FTW_CHDIR | FTW_MOUNT);
+        remove_folder(AT_FDCWD, output->work_folder, 0);
     free(output->work_folder);
     free(output->recorder_folder);
 }

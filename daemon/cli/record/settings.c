@@ -7,7 +7,8 @@
 #include "config/settings.h"
 #include "event/syntax.h"
 
-#define DEFAULT_FREQUENCY "999"
+/* Up to 500, `unwind = auto` gives whole stacks without frame pointers. */
+#define DEFAULT_FREQUENCY "499"
 #define DEFAULT_INTERVAL "100ms"
 
 static void add_profile(struct config_settings *settings, const struct record_options *options,
@@ -95,6 +96,9 @@ int record_settings_load(const struct record_options *options, const char *folde
     config_settings_add_key(&settings, "max_age", "3650d");
 
     *config = config_read_and_apply(options->config_path, settings.items, settings.count);
+    if (!options->config_path)
+        strlist_add(&(*config)->files, "<built-in>");
+    (*config)->recorder.is_temporary = true;
     /* A path may hold what no value of a key can. */
     free((*config)->recorder.directory.path);
     (*config)->recorder.directory = (struct config_file){xstrdup(folder)};
