@@ -151,7 +151,11 @@ static void respond_to_next(struct profiler *profiler) {
         return_memory(&queued->request);
         /* If no response could be sent, this tells the server so. */
         shutdown(queued->fd, SHUT_WR);
-        profiler->unread_fd = queued->fd;
+        /* The recorder may read only at its next commit, and makes one request at a time. */
+        if (queued->request.format == PROFILING_BATCHES)
+            close(queued->fd);
+        else
+            profiler->unread_fd = queued->fd;
         size_t n_after = --profiler->n_queued - (size_t)(queued - profiler->queue);
         memmove(queued, queued + 1, n_after * sizeof(*queued));
         return;

@@ -21,7 +21,8 @@ from harness.marks import slow
 from harness.profiles import HITS, MAGIC, PROFILED, Folded, folded, wait_for_sampling
 from harness.traces import SEEK
 
-CPU = "[profile cpu]\nevent = cpu-clock\nfrequency = 999\n"
+CPU = "[profile cpu]\nevent = cpu-clock\nfrequency = 499\nunwind = fp\n"
+OFF_CPU = "[profile offcpu]\nunwind = fp\n"
 SEEKS = f"[trace seeks]\nevent = {SEEK}\nfilter = fd == {MAGIC}\nfields = fd\nstacks = yes\n"
 # A thread's name that would clear a terminal.
 ODD_NAME = "\x1b[2J<b>"
@@ -42,6 +43,15 @@ def edge(pmud):
     return pmud.request("/profile/hits?last=0.25").headers["Profile-To"]
 
 
+def record_stacks(pmud, directory, until):
+    """A busy profiler's stacks go into a later commit."""
+    def has_them():
+        recorder.commit(pmud, directory)
+        return recorder.query(directory, "SELECT 1 FROM blocks WHERE kind = 'stacks' AND to_ns > ?",
+                              int((until - 0.001) * 1e9))
+    host.wait_for(has_them, "the stacks to be recorded")
+
+
 def same_but_for_times(first, second):
     """Each process reads the offset of the clocks for itself, so times differ by microseconds."""
     def split(text):
@@ -59,7 +69,7 @@ def past(root, tmp_path_factory):
     """A stopped pmud's recording, and what that pmud answered. Its recorder was killed midway."""
     top = tmp_path_factory.mktemp("past")
     made = SimpleNamespace(folder=top / "recorder", file=top / "copy.pmud")
-    (top / "pmud.ini").write_text(FAST_TICKS + HITS + CPU + "[profile offcpu]\n" + SEEKS
+    (top / "pmud.ini").write_text(FAST_TICKS + HITS + CPU + OFF_CPU + SEEKS
                                   + recorder.recorder_section(made.folder))
     with Daemon("-c", top / "pmud.ini") as pmud:
         pmud.get("/metrics")
@@ -69,7 +79,7 @@ def past(root, tmp_path_factory):
         made.start = edge(pmud)
         made.pid = profiles.run("touch", 30, "split", 200, "nap", 300)
         made.middle = edge(pmud)
-        recorder.commit(pmud, made.folder)
+        record_stacks(pmud, made.folder, float(made.middle))
         os.kill(recorder.recorder_pid(pmud), signal.SIGKILL)
         made.odd_pid = profiles.run("touch", 10, program=shutil.copy(PROFILED, top / ODD_NAME))
         with profiles.held("pool", 4) as pool:
@@ -82,6 +92,7 @@ def past(root, tmp_path_factory):
         made.pprof = pmud.get(with_range("profile/cpu?pid=PID&inline=no", made))
         host.wait_for(lambda: recorder.query(made.folder, "SELECT count(*) FROM runs")[0][0] > 1,
                       "the next recorder")
+        record_stacks(pmud, made.folder, float(made.end))
     shutil.copy(made.folder / recorder.FILE_NAME, made.file)
     return made
 
@@ -111,6 +122,17 @@ def test_a_report_equals_the_live_answer(past, path):
     words = QUERIES[path].replace("PID", str(past.pid)).split()
     printed = report(past.file, "--time", f"{past.start},{past.end}", *words).stdout
     same_but_for_times(printed, past.live[path])
+
+
+def test_the_routes_give_the_same_after_a_restart_without_those_sections(past, start, folder):
+    shutil.copytree(past.folder, folder / "again")
+    host.run("chown", "-R", host.NOBODY, folder / "again", check=True)
+    pmud = start(FAST_TICKS + "[counter faults]\nevent = page-faults\n"
+                 + recorder.recorder_section(folder / "again"))
+    for path in QUERIES:
+        same_but_for_times(pmud.get(with_range(path, past)).decode(), past.live[path])
+    reply = pmud.request(with_range("profile/cpu?by=line", past))
+    assert reply.status == 400 and b"programs' files" in reply.body
 
 
 def test_nothing_is_lost_or_doubled_when_the_recorder_is_killed(past):
@@ -233,7 +255,7 @@ def test_a_perf_map_that_is_written_later_names_recorded_samples(start, folder):
     mounts = host.with_mounts(f"exec 9<{PROFILED}", "mount -t tmpfs none /tmp")
 
     def recorded():
-        recorder.commit(pmud, directory)
+        record_stacks(pmud, directory, time.time())
         return Folded(report(directory, "--format", "folded", "--pid", pid).stdout.encode())
 
     with profiles.held("-c", "/dev/fd/9 code 0; read line", program="sh", wrapper=mounts) as shell:
@@ -261,7 +283,7 @@ def test_a_stopped_profiler_holds_up_no_commit_and_is_caught_up_with(start, fold
             directory, "SELECT 1 FROM blocks WHERE to_ns > ?", stopped_ns), "a commit of ticks")
     finally:
         os.kill(profiler, signal.SIGCONT)
-    pmud.stop()
+    record_stacks(pmud, directory, stopped_ns / 1e9)
     assert Folded(report(directory, "--format", "folded").stdout.encode()).weight() == 7
 
 
@@ -273,7 +295,7 @@ def test_shares_agree_with_perf_report(need_tool, start, folder):
     program = shutil.copy(PROFILED, folder / f"split{os.getpid()}")
     host.run(*host.with_mounts(), "perf", "record", "-e", "cpu-clock", "-F", 3001, "-N", "-B",
              "--no-bpf-event", "-o", data, program, "split", 2500, check=True)
-    pmud.stop()
+    record_stacks(pmud, directory, time.time())
     words = ["--stdio", "--no-children", "--sort", "sym", "--comms", Path(program).name]
     theirs = host.run(*host.with_mounts(), "perf", "report", "-i", data, *words, check=True).stdout
     ours = report("-i", directory, *words).stdout

@@ -9,8 +9,6 @@
 #include "common/text.h"
 #include "ipc/reader-message.h"
 
-#define RECORDING_DEFAULT_PATH "pmud.pmud"
-
 static const char usage[] =
     "usage: pmud report [FILE] [--format FORMAT] [OPTION]...\n"
     "       pmud report [FILE] --base FILE [--format svg] [OPTION]...\n"

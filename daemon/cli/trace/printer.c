@@ -77,8 +77,8 @@ int trace_printer_print(struct trace_printer *printer, uint64_t until, struct er
         .trace.is_trace = true,
     };
     struct profiling_response response;
-    AUTO_CLOSE int body_fd =
-        profiler_client_ask(printer->requests_fd, &request, REPLY_TIMEOUT_MS, &response);
+    AUTO_CLOSE int fd = profiler_client_send(printer->requests_fd, &request);
+    AUTO_CLOSE int body_fd = fd < 0 ? fd : profiler_client_receive(fd, REPLY_TIMEOUT_MS, &response);
     if (body_fd < 0)
         return error_set(error, -EIO, "the profiler has ended, or does not answer");
     if (response.outcome == PROFILING_OK)

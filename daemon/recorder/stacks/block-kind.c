@@ -1,5 +1,5 @@
-/* The recorder is one more client of the profiler. When it gets no answer in time, or cannot
- * commit, it catches up later from what the profiler retains. */
+/* The recorder is one more client of the profiler. A response that does not come in time goes into
+ * the next commit. After a commit has failed, it catches up from what the profiler retains. */
 #include "recorder/stacks/block-kind.h"
 
 #include <fcntl.h>
@@ -15,17 +15,13 @@
 #include "recorder/stacks/merge.h"
 #include "recorder/stacks/trim.h"
 
-/* No further request is made this long after the first of a commit. */
-#define CATCH_UP_NS (500 * NS_PER_MS)
-#define LAST_CATCH_UP_NS (3 * NS_PER_SECOND)
+/* The longest that a commit waits for the profiler. */
+#define WAIT_NS (500 * NS_PER_MS)
+#define LAST_WAIT_NS (5 * NS_PER_SECOND)
 /* As `n_renamings`, it asks for no window a second time. */
 #define NO_RENAMINGS UINT64_MAX
 
 enum {
-    TIMEOUT_MS = 1000,
-    LAST_TIMEOUT_MS = 2000,
-    /* After so many in a row, the windows with late names may be too many to get in time. */
-    MAX_TIMEOUTS = 4,
     MAX_REQUESTS = 1024,
     MERGE_WINDOWS = 300 * NS_PER_SECOND / PROFILING_WINDOW_NS,
 };
@@ -34,7 +30,7 @@ struct stack_recorder {
     bool has_resumed;
     /* The recording has this profiler's windows before `until`. */
     uint64_t profiler_id, until, n_renamings;
-    unsigned n_timeouts;
+    int response_fd; /* of the request that is on its way, or negative */
     /* The most requests for one commit. It starts low after a commit has failed, so that a backlog
      * which the disk has no room for does not take the ticks with it each time. */
     unsigned max_requests;
@@ -45,8 +41,16 @@ struct stack_recorder {
 static void *new_state(void) {
     struct stack_recorder *recorder = xcalloc(1, sizeof(*recorder));
     recorder->n_renamings = NO_RENAMINGS;
+    recorder->response_fd = -1;
     recorder->max_requests = 1;
     return recorder;
+}
+
+static void free_state(void *state) {
+    struct stack_recorder *recorder = state;
+    if (recorder)
+        closep(&recorder->response_fd);
+    free(recorder);
 }
 
 static void resume(struct stack_recorder *recorder, struct recording *recording) {
@@ -106,26 +110,10 @@ static bool add_batch(struct stack_recorder *recorder, const struct recorder_inp
     return true;
 }
 
-/* Waits until the windows before `awaited` are complete. Returns whether the profiler has more. */
-static bool fetch(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
-                  uint64_t awaited, struct recording_writer *writer) {
-    struct profiling_request request = {
-        .range = {recorder->until, awaited},
-        .realtime_offset_ns = inputs->realtime_offset_ns,
-        .format = PROFILING_BATCHES,
-        .profiler_id = recorder->profiler_id,
-        .n_renamings = recorder->n_timeouts < MAX_TIMEOUTS ? recorder->n_renamings : NO_RENAMINGS,
-    };
-    struct profiling_response response;
-    AUTO_CLOSE int fd = profiler_client_ask(
-        inputs->profiler_fd, &request, inputs->is_last ? LAST_TIMEOUT_MS : TIMEOUT_MS, &response);
-    recorder->n_timeouts = fd == -ETIMEDOUT ? recorder->n_timeouts + 1 : 0;
-    CLEANUP(buffer_deinit) struct buffer body = {0};
-    if (fd < 0 || response.outcome != PROFILING_OK || !read_body(fd, &body))
-        return false;
-
+static void add_response(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
+                         const struct buffer *body, struct recording_writer *writer) {
     CLEANUP(map_deinit) struct map replaced = {0};
-    struct varint_reader in = varint_reader_of(&body);
+    struct varint_reader in = varint_reader_of(body);
     uint64_t profiler_id = varint_read_word(&in), n_renamings = varint_read(&in);
     while (varint_bytes_left(&in) > 0)
         if (!add_batch(recorder, inputs, &in, &replaced, writer) && !recorder->has_warned) {
@@ -134,24 +122,64 @@ static bool fetch(struct stack_recorder *recorder, const struct recorder_inputs 
         }
     recorder->profiler_id = profiler_id;
     recorder->n_renamings = n_renamings;
+}
+
+/* The profiler answers once the windows before `awaited` are complete. */
+static void ask(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
+                uint64_t awaited) {
+    struct profiling_request request = {
+        .range = {recorder->until, awaited},
+        .realtime_offset_ns = inputs->realtime_offset_ns,
+        .format = PROFILING_BATCHES,
+        .profiler_id = recorder->profiler_id,
+        .n_renamings = recorder->n_renamings,
+    };
+    recorder->response_fd = profiler_client_send(inputs->profiler_fd, &request);
+}
+
+/* Returns the number of windows that the profiler has left to give, or a negative error. */
+static int64_t take_response(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
+                             uint64_t deadline_ns, struct recording_writer *writer) {
+    uint64_t now_ns = monotonic_ns();
+    int timeout_ms = (int)((MAX(deadline_ns, now_ns) - now_ns) / NS_PER_MS);
+    struct profiling_response response;
+    if (recorder->response_fd < 0)
+        return -EPIPE;
+    AUTO_CLOSE int fd = profiler_client_receive(recorder->response_fd, timeout_ms, &response);
+    if (fd == -ETIMEDOUT)
+        return fd;
+    closep(&recorder->response_fd);
+    CLEANUP(buffer_deinit) struct buffer body = {0};
+    if (fd < 0 || response.outcome != PROFILING_OK || !read_body(fd, &body))
+        return -EPIPE;
+    add_response(recorder, inputs, &body, writer);
     recorder->until = response.range.until;
     recorder->n_new_windows += response.range.until - response.range.from;
-    return response.n_windows > 0;
+    return (int64_t)MIN(response.n_windows, INT64_MAX);
 }
 
 static void catch_up(struct stack_recorder *recorder, const struct recorder_inputs *inputs,
                      struct recording_writer *writer) {
     uint64_t start_ns = monotonic_ns();
+    uint64_t deadline_ns = start_ns + (inputs->is_last ? LAST_WAIT_NS : WAIT_NS);
     if (!recorder->has_resumed)
         resume(recorder, recording_writer_reader(writer));
-    uint64_t deadline_ns = start_ns + (inputs->is_last ? LAST_CATCH_UP_NS : CATCH_UP_NS);
-    unsigned n_left = inputs->is_last ? MAX_REQUESTS : recorder->max_requests;
-    while (fetch(recorder, inputs, 0, writer) && --n_left > 0 && monotonic_ns() < deadline_ns)
-        continue;
+    if (take_response(recorder, inputs, deadline_ns, writer) == -ETIMEDOUT)
+        return;
+
+    int64_t n_left = 1;
+    unsigned max_requests = inputs->is_last ? MAX_REQUESTS : recorder->max_requests;
     recorder->max_requests = MIN(2 * recorder->max_requests, MAX_REQUESTS);
+    for (unsigned i = 0; i < max_requests && n_left > 0 && monotonic_ns() < deadline_ns; i++) {
+        ask(recorder, inputs, 0);
+        n_left = take_response(recorder, inputs, deadline_ns, writer);
+    }
+    /* At the end, the window that has begun is waited for too. */
     uint64_t current = start_ns / PROFILING_WINDOW_NS;
-    if (inputs->is_last && recorder->n_timeouts == 0 && recorder->until <= current)
-        (void)fetch(recorder, inputs, current + 1, writer);
+    if (inputs->is_last && n_left == 0 && recorder->until <= current) {
+        ask(recorder, inputs, current + 1);
+        (void)take_response(recorder, inputs, deadline_ns, writer);
+    }
 }
 
 static void write_stacks(void *state, const struct recorder_inputs *inputs,
@@ -170,7 +198,7 @@ static void write_stacks(void *state, const struct recorder_inputs *inputs,
 const struct block_kind stacks_block_kind = {
     .name = STACK_BLOCK_KIND,
     .new_state = new_state,
-    .free_state = free,
+    .free_state = free_state,
     .write = write_stacks,
     .trim = stack_block_trim,
 };

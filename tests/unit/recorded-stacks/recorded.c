@@ -20,7 +20,9 @@ static void *serve(void *context) {
         (void)poll(&(struct pollfd){recorded->sockets[1], POLLIN}, 1, -1);
         if (profiling_receive(recorded->sockets[1], &request, sizeof(request), fds) < 0)
             return NULL;
+        pthread_mutex_lock(&recorded->busy);
         struct profiling_response response = request_answer(&recorded->ingest, &request, &body);
+        pthread_mutex_unlock(&recorded->busy);
         AUTO_CLOSE int fd = memfd_create("body", MFD_CLOEXEC);
         if (write(fd, buffer_text(&body), body.length) == (ssize_t)body.length)
             (void)packet_send(fds[0], &response, sizeof(response), &fd, 1, 0);
@@ -55,6 +57,7 @@ struct recorded *recorded_start(void) {
     slow->trace_kind = TRACE_OF_SPANS;
     slow->trace_names = (struct trace_names){"fsync\n", "fd fd\nfd_path fd:path\n"};
     ingest->until = FIRST_WINDOW;
+    pthread_mutex_init(&recorded->busy, NULL);
     recorded_sample(recorded, 0);
 
     struct error error;
@@ -154,6 +157,7 @@ static void add_stack(struct recorded *recorded, uint64_t time_ns, unsigned turn
 
 void recorded_sample(struct recorded *recorded, size_t n_windows) {
     struct ingest *ingest = &recorded->ingest;
+    pthread_mutex_lock(&recorded->busy);
     struct profiling_range range = {ingest->until, ingest->until + n_windows};
     for (uint64_t window = range.from; window < range.until; window++) {
         for (unsigned i = 0; i < 18; i++)
@@ -166,9 +170,10 @@ void recorded_sample(struct recorded *recorded, size_t n_windows) {
         stack_store_complete(store, range);
     trace_store_complete(&ingest->traces.stores[0], range);
     ingest->until = range.until;
+    pthread_mutex_unlock(&recorded->busy);
 }
 
-void recorded_commit(struct recorded *recorded, bool is_last) {
+void recorded_commit_once(struct recorded *recorded, bool is_last) {
     struct error error;
     stacks_block_kind.write(recorded->state,
                             &(struct recorder_inputs){recorded->sockets[0], OFFSET_NS, is_last},
@@ -176,6 +181,20 @@ void recorded_commit(struct recorded *recorded, bool is_last) {
     cr_assert_eq(recording_writer_commit(recorded->writer,
                                          &(struct recording_limits){1 << 30, INT64_MAX}, &error),
                  0, "%s", error.message);
+}
+
+static bool has_all_windows(struct recorded *recorded) {
+    CLEANUP(recording_blocks_deinit) struct recording_blocks blocks = {0};
+    struct time_range rest = {recorded->ingest.until * PROFILING_WINDOW_NS + OFFSET_NS, INT64_MAX};
+    recording_list(recording_writer_reader(recorded->writer), NULL, NULL, RECORDING_ANY_LEVEL, rest,
+                   &blocks);
+    return blocks.count > 0;
+}
+
+void recorded_commit(struct recorded *recorded, bool is_last) {
+    do
+        recorded_commit_once(recorded, is_last);
+    while (!has_all_windows(recorded));
 }
 
 struct time_range unix_range(struct profiling_range range) {

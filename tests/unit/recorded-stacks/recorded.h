@@ -18,6 +18,7 @@ struct recorded {
     struct ingest ingest;
     int sockets[2], folder_fd;
     pthread_t thread;
+    pthread_mutex_t busy; /* while a test holds it, no request is answered */
     struct recording_writer *writer;
     void *state;
     unsigned seed;
@@ -27,6 +28,8 @@ struct recorded *recorded_start(void);
 void recorded_stop(struct recorded *recorded);
 /* Fills and completes so many more windows. */
 void recorded_sample(struct recorded *recorded, size_t n_windows);
+void recorded_commit_once(struct recorded *recorded, bool is_last);
+/* Commits until all windows are recorded, which on a busy machine can take more than once. */
 void recorded_commit(struct recorded *recorded, bool is_last);
 /* As after a restart of the recorder. */
 void recorded_begin_run(struct recorded *recorded);

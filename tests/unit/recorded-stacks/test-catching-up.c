@@ -1,4 +1,6 @@
 /* The recorder gets each window once, whatever comes between. */
+#include <sys/socket.h>
+
 #include "../scratch.h"
 #include "recorded.h"
 
@@ -19,6 +21,17 @@ Test(catching_up, after_a_restart_and_over_more_than_one_response) {
     recorded_commit(recorded, false);
     recorded_sample(recorded, 70);
     recorded_begin_run(recorded);
+    assert_has_all(recorded);
+}
+
+Test(catching_up, with_a_profiler_that_is_too_late_for_each_commit) {
+    struct recorded *recorded = recorded_start();
+    recorded_sample(recorded, 5);
+    pthread_mutex_lock(&recorded->busy);
+    recorded_commit_once(recorded, false);
+    /* It answers the request that it has, and takes no other. */
+    shutdown(recorded->sockets[0], SHUT_WR);
+    pthread_mutex_unlock(&recorded->busy);
     assert_has_all(recorded);
 }
 
