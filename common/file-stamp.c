@@ -100,7 +100,7 @@ static bool poll_in_background(const char *path, uint64_t *stamp) {
 
 bool file_stamp_poll(const char *path, uint64_t *stamp) {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    AUTO_CLOSE int fd = (int)syscall(__NR_openat2, AT_FDCWD, path, &how, sizeof(how));
     if (fd < 0 && errno != ENOENT)
         return poll_in_background(path, stamp);
     *stamp = fd < 0 ? 0 : file_stamp_of_fd(fd);

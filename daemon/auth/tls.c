@@ -11,8 +11,9 @@
 #include "common/library.h"
 #include "common/text.h"
 
-/* TLS 1.2 and 1.3, with forward secrecy and without CBC. */
-#define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-MAC-ALL:+AEAD"
+/* TLS 1.2 and 1.3, with forward secrecy and without CBC. It only takes away from the host's policy,
+ * which may be stricter. */
+#define PRIORITIES "-VERS-SSL3.0:-VERS-TLS1.0:-VERS-TLS1.1:-RSA:-MD5:-SHA1:-SHA256:-SHA384"
 
 struct tls {
     unsigned n_references;
@@ -34,7 +35,7 @@ static struct {
     LIBRARY_POINTER(gnutls_certificate_verification_status_print);
     LIBRARY_POINTER(gnutls_credentials_set);
     LIBRARY_POINTER(gnutls_priority_deinit);
-    LIBRARY_POINTER(gnutls_priority_init);
+    LIBRARY_POINTER(gnutls_priority_init2);
     LIBRARY_POINTER(gnutls_priority_set);
     LIBRARY_POINTER(gnutls_record_get_direction);
     LIBRARY_POINTER(gnutls_session_get_desc);
@@ -56,7 +57,7 @@ static int load_library(struct error *error) {
         LIBRARY_SYMBOL(library, gnutls_certificate_verification_status_print),
         LIBRARY_SYMBOL(library, gnutls_credentials_set),
         LIBRARY_SYMBOL(library, gnutls_priority_deinit),
-        LIBRARY_SYMBOL(library, gnutls_priority_init),
+        LIBRARY_SYMBOL(library, gnutls_priority_init2),
         LIBRARY_SYMBOL(library, gnutls_priority_set),
         LIBRARY_SYMBOL(library, gnutls_record_get_direction),
         LIBRARY_SYMBOL(library, gnutls_session_get_desc),
@@ -124,7 +125,8 @@ static int load_credentials(struct tls *tls, const struct secrets *secrets,
                             enum secret_kind *failed_kind, struct error *error) {
     int code = library.gnutls_certificate_allocate_credentials(&tls->credentials);
     if (code >= 0)
-        code = library.gnutls_priority_init(&tls->priorities, PRIORITIES, NULL);
+        code = library.gnutls_priority_init2(&tls->priorities, PRIORITIES, NULL,
+                                             GNUTLS_PRIORITY_INIT_DEF_APPEND);
     if (code < 0)
         return error_set(error, -EIO, "cannot set GnuTLS up: %s", library.gnutls_strerror(code));
 

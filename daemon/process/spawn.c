@@ -1,5 +1,6 @@
 #include "process/spawn.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <string.h>
@@ -41,6 +42,8 @@ static void block_collector_signals(posix_spawnattr_t *attributes) {
 #if __GLIBC_PREREQ(2, 34)
 #define add_closefrom posix_spawn_file_actions_addclosefrom_np
 #else
+DEFINE_CLEANUP(DIR, closedir)
+
 static int add_closefrom(posix_spawn_file_actions_t *actions, int first) {
     CLEANUP(closedirp) DIR *folder = opendir("/proc/self/fd");
     int code = folder ? 0 : errno;

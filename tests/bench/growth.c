@@ -17,6 +17,10 @@ static double cpu_ms(void) {
     return (double)kernel_linux.now_ns(&kernel_linux, CLOCK_THREAD_CPUTIME_ID) / 1e6;
 }
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 static double heap_megabytes(void) {
     struct mallinfo2 heap = mallinfo2();
     return (double)(heap.uordblks + heap.hblkhd) / 1e6;

@@ -81,6 +81,23 @@ def test_a_closed_connection_s_session_is_not_read(start, authority):
     assert "refused" not in pmud.log
 
 
+@pytest.mark.parametrize("policy, version, ciphers, is_accepted", [
+    ("NORMAL", "TLSv1_2", "AESGCM", True),
+    ("NORMAL:+SHA256:+SHA384", "TLSv1_2", "ALL:!AESGCM:!CHACHA20:!AESCCM", False),
+    ("NORMAL:-VERS-TLS1.2", "TLSv1_2", "ALL", False),
+    ("NORMAL:-VERS-TLS1.2", "TLSv1_3", "ALL", True),
+])
+def test_the_host_s_policy_can_only_be_stricter(start, authority, write_config, policy, version,
+                                                ciphers, is_accepted):
+    file = write_config(f"[overrides]\ndefault-priority-string = {policy}\n", "gnutls.config")
+    pmud = start(FAULTS + authority.serve(), tls=authority.client_context(),
+                 env={**os.environ, "GNUTLS_SYSTEM_PRIORITY_FILE": str(file)})
+    pmud.tls = authority.client_context(version=ssl.TLSVersion[version])
+    pmud.tls.set_ciphers(ciphers)
+    with suppress() if is_accepted else pytest.raises(HANG_UPS):
+        pmud.get("/metrics")
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_tls_1_1_and_plain_http_are_refused(start, authority):
     pmud = start(FAULTS + authority.serve(), tls=authority.client_context())
