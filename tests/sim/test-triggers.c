@@ -13,7 +13,8 @@ TestSuite(triggers, .fini = harness_stop);
 #define expect_firings(count) expect_value("pmud_trigger_fired_total{trigger='t'}", count)
 
 enum {
-    EVENT = 7001
+    EVENT = 7001,
+    ATOM_PMU = 8,
 };
 
 static void set_rates(int cpu, uint64_t a, uint64_t b) {
@@ -172,6 +173,36 @@ Test(triggers, what_is_not_measured_neither_fires_nor_ends_a_firing) {
     harness.sim->n_taken = 0;
     run_at(0, 5);
     expect_firings(1);
+}
+
+Test(triggers, counts_that_come_late_are_not_taken_for_a_burst) {
+    start("[daemon]\ninterval = 100ms\n" OPERANDS TRIGGER(
+        "a / seconds > 2500 or a / seconds < 1500") "[trigger both]\n"
+                                                    "condition = a == 400\n");
+    run_at(1, 2);
+    harness.sim->n_taken = 4;
+    run_at(1, 1);
+    harness.sim->n_taken = 0;
+    run_at(1, 2);
+    expect_firings(0);
+    expect_value("pmud_trigger_fired_total{trigger='both'}", 1);
+}
+
+Test(triggers, a_hybrid_cpus_metric_needs_by_pmu) {
+    struct sim *sim = sim_new_tree("hybrid");
+    tree_write_metrics(
+        sim->root,
+        "[{'MetricName': 'm', 'MetricExpr': 'cpu_core@event\\\\=1@', 'Unit': 'cpu_core'},"
+        " {'MetricName': 'm', 'MetricExpr': 'cpu_atom@event\\\\=2@', 'Unit': 'cpu_atom'}]");
+    AUTO_FREE char *config =
+        xasprintf("[daemon]\nevent_tables = %s/tables\n[metrics all]\nnames = m\n" TRIGGER(
+                      "m > 0") "by = pmu\n[trigger sum]\ncondition = m > 0\n",
+                  sim->root);
+    start_on(sim, config);
+    sim_set_rate(sim, ATOM_PMU, 2, SIM_ANY_CPU, 1);
+    harness_run(2);
+    expect_text(harness_log(), "fired for pmu=\"cpu_atom\"");
+    expect_text(harness_failure("sum"), "Add `by = pmu`");
 }
 
 Test(triggers, one_side_of_or_suffices_when_the_other_cannot_be_counted) {

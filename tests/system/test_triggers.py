@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import stat
+import struct
 import time
 from datetime import datetime
 from pathlib import Path
@@ -158,6 +159,26 @@ def test_after_a_kill_it_is_saved_once_and_the_cooldown_holds(start, write_confi
     path.unlink()
     start(config).stop()
     assert recorder.names() == []
+
+
+@pytest.mark.parametrize("jump", [-86400, 86400])
+def test_an_incident_has_both_sides_of_a_jump_of_the_clock(start, recorder, folder, actor, jump):
+    shift = folder / "shift"
+    shift.write_bytes(bytes(8))
+    shift.chmod(0o644)
+    library = shutil.copy(host.BUILD_DIR / "tests/system/shifted-clock.so", folder)
+    pmud = start(recorder.config(after="1h", cooldown="1h"), env={
+        **os.environ, "LD_PRELOAD": str(library), "SHIFTED_CLOCK": str(shift),
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
+    recorder.fire(pmud)
+    with shift.open("r+b", buffering=0) as file:
+        file.write(struct.pack("q", jump))
+    host.wait_for(lambda: abs(pmud.json()["time"] - time.time() - jump) < 3600, "a tick")
+    actor.do("seek(-1)")
+    pmud.stop()
+    days = {(round((moment - time.time()) / 86400), value)
+            for moment, value in totals(recorder.wait_for("*.pmud"), "pmud_seeks_total")}
+    assert days >= {(0, 0), (0, 1), (jump // 86400, 2)}
 
 
 def test_no_file_is_replaced(start, recorder):
