@@ -139,6 +139,8 @@ def daemon_with_incidents(files):
     with Daemon("-c", files / "incidents.ini") as pmud:
         host.wait_for(lambda: "saved incidents/" in pmud.log, "an incident")
         host.wait_for(lambda: b"t1h" in answer(pmud, "/incidents.json").body, "another")
+        incidents = json.loads(pmud.get("/incidents.json"))["incidents"]
+        pmud.variables = {"INCIDENT": next(each["name"] for each in incidents if each["saved"])}
         yield pmud
 
 
@@ -220,12 +222,14 @@ def test_keys(files, tls_client, paragraph):
 
 
 @pytest.mark.parametrize("topic, line", cases("routes.txt"))
-def test_route(daemon, topic, line):
+def test_route(request, daemon, topic, line):
     def parse(text):
         first, *others = text.split(" ; ")
         return first, {name: value.strip() for name, value in
                        (other.split(":", 1) for other in others)}
 
+    if topic == "recordings":
+        daemon = request.getfixturevalue("daemon_with_incidents")
     asked, answered = Template(line).safe_substitute(daemon.variables).split(" => ")
     (target, sent), (status, expected) = parse(asked), parse(answered)
     method, path = target.split()
@@ -257,7 +261,8 @@ def test_json_fields(request, files, command_lines, source, lines):
     if " -G " in rest:
         need_cgroups()
     if kind == "GET":
-        fixture = "daemon_with_incidents" if rest == "/incidents.json" else "daemon"
+        is_recorded = rest in ("/incidents.json", "/recording.json")
+        fixture = "daemon_with_incidents" if is_recorded else "daemon"
         document = json.loads(answer(request.getfixturevalue(fixture), rest).body)
     else:
         words, = command_lines(rest)
