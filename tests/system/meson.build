@@ -65,6 +65,7 @@ endif
 if sqlite.found() and zstd.found() and has_bpf
   topics += ['record_command', 'recording_routes']
   topics += ['recorded_series']
+  topics += ['overview']
 endif
 # These test other files than the C, or take long for code that the simulator's tests also run.
 if not get_option('b_sanitize').contains('address')
