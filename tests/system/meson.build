@@ -58,6 +58,7 @@ endif
 if sqlite.found() and zstd.found()
   topics += ['recorder']
   topics += ['recording_faults']
+  topics += ['recording_samples']
   if can_unwind and has_bpf
     topics += ['report']
   endif
