@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <math.h>
+#include <poll.h>
 #include <sys/param.h>
 
 #include "collector/recorder-folder.h"
@@ -11,10 +12,13 @@
 #include "common/monotonic.h"
 #include "common/text.h"
 #include "config/section-kind.h"
+#include "ipc/profiler-client.h"
 #include "process/supervisor.h"
 
 /* A recorder that has not come back from a commit for so long counts as down. */
 #define STALL_NS (5 * RECORDER_COMMIT_PERIOD_NS)
+#define PROFILER_WAIT_NS (120 * NS_PER_SECOND)
+#define PROFILER_POLL_MS 5000
 
 struct recorder_process {
     struct supervisor *supervisor;
@@ -109,9 +113,27 @@ struct recorder_process *recorder_process_new(sd_event *loop, struct server_proc
     return recorder;
 }
 
+/* The recorder waits only a few seconds for its last stacks. But the profiler may be far behind
+ * after a short command, as it has had to read the symbols of every program that was sampled. */
+static void await_profiler(int profiler_fd) {
+    uint64_t asked_ns = monotonic_ns(), deadline_ns = asked_ns + PROFILER_WAIT_NS;
+    struct profiling_request request = {.range.until = asked_ns / PROFILING_WINDOW_NS + 1};
+    /* It answers once it has that window, or after a wait that is longer than this poll. */
+    for (bool has_said = false; monotonic_ns() < deadline_ns; has_said = true) {
+        AUTO_CLOSE int fd = profiler_client_send(profiler_fd, &request);
+        if (fd < 0 || poll(&(struct pollfd){fd, POLLIN}, 1, PROFILER_POLL_MS) > 0)
+            return;
+        if (!has_said)
+            log_info("waiting for the profiler to name the last samples");
+    }
+    log_warning("the profiler has not caught up, so the recording lacks the last samples");
+}
+
 void recorder_process_stop(struct recorder_process *recorder) {
     if (recorder->config)
         mark(recorder, "stop", "pmud stopped", false);
+    if (recorder->config && recorder->config->is_temporary && recorder->profiler_fd >= 0)
+        await_profiler(recorder->profiler_fd);
     supervisor_stop_and_wait(recorder->supervisor);
     recorder->config = NULL;
 }

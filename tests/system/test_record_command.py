@@ -16,14 +16,17 @@ from harness.view import View
 # One tracepoint closes sooner than those of the default counters.
 CONFIG = (f"{FAST_TICKS}[counter calls]\nevent = {Load.event}\nfilter = fd == {profiles.MAGIC}\n"
           f"per = host\n{profiles.HITS}")
+# pmud record must ignore these.
+DAEMON_ONLY = "[http]\nbearer_token_file = /no/token\n[recorder]\ndirectory = /no/folder\nmax_size = 2M\n"
 
 
 @pytest.fixture
 def record(root, folder, write_config):
     """record(*arguments) starts it in `folder`, with CONFIG. Its command can read and print."""
     def begin(*arguments):
+        config = write_config(CONFIG + DAEMON_ONLY)
         return subprocess.Popen(
-            [str(word) for word in (host.PMUD, "record", "-c", write_config(CONFIG), *arguments)],
+            [str(word) for word in (host.PMUD, "record", "-c", config, *arguments)],
             cwd=folder, env=profiles.ENVIRONMENT, text=True, start_new_session=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     return begin
@@ -102,6 +105,23 @@ def test_the_host_is_recorded_until_ctrl_c(record):
     profiles.run("touch", 4)
     os.killpg(process.pid, signal.SIGINT)
     assert "4 samples" in end(process)
+
+
+@pytest.mark.skipif(not os.environ.get("PMUD_SLOW_TESTS"), reason="slow: set PMUD_SLOW_TESTS=1")
+def test_a_profiler_that_is_behind_is_waited_for(record):
+    """What is sampled during that wait is left out."""
+    process = record("-a", "sh", "-c", 'echo; read line; exec "$0" touch 6', profiles.PROFILED)
+    process.stdout.readline()
+    profiler, = (pid for child in host.children(process.pid) for pid in host.children(child)
+                 if host.has_thread(pid, "pmud-profiler"))
+    os.kill(profiler, signal.SIGSTOP)
+    try:
+        print(file=process.stdin, flush=True)
+        assert any("waiting for the profiler" in line for line in process.stderr)
+        profiles.run("touch", 100)
+    finally:
+        os.kill(profiler, signal.SIGCONT)
+    assert ", 6 samples" in end(process)
 
 
 @pytest.mark.parametrize("arguments, status, text", [

@@ -76,8 +76,6 @@ static int take_profile_option(struct record_options *options, int option) {
     case 'G':
         options->cgroups = optarg;
         break;
-    case 'g':
-        break;
     default:
         return EXIT_USAGE;
     }
@@ -97,6 +95,8 @@ static int take_option(struct record_options *options, int option) {
         break;
     case OFF_CPU:
         options->wants_off_cpu = true;
+        break;
+    case 'g':
         break;
     case 'a':
         options->is_system_wide = true;

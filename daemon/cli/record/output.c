@@ -11,7 +11,9 @@
 #include "cli/recording-path.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "process/spawn.h"
+#include "recorder/block-kinds.h"
 #include "recorder/file/export.h"
 #include "recorder/stacks/answer.h"
 
@@ -43,6 +45,21 @@ int record_output_begin(struct record_output *output, const char *path, struct e
     return 0;
 }
 
+/* Sampling goes on while the profiler catches up. That is left out, but for the window in which the
+ * recording was stopped. */
+static struct time_range range_until_stop(struct recording *recording) {
+    struct time_range range = TIME_RANGE_ALL;
+    const struct recording_mark *marks;
+    size_t count = recording_marks(recording, range, &marks);
+    const struct recording_run *runs;
+    /* If the clock has been set back, an earlier run may have later times. */
+    if (recording_runs(recording, &runs) == 1)
+        ARRAY_FOREACH (mark, marks, count)
+            if (text_equal(mark->kind, "stop"))
+                range.to_ns = mark->time_ns + PROFILING_WINDOW_NS;
+    return range;
+}
+
 static void count_samples(struct recording *recording, struct export_result *result) {
     CLEANUP(strlist_deinit) struct strlist names = {0};
     recorded_stacks_list(recording, false, TIME_RANGE_ALL, &names);
@@ -63,11 +80,14 @@ static int export_without_privileges(const char *folder, int fd, struct export_r
     struct error *error = &result->error;
     if (recording_path_open(folder, &path, error) < 0 ||
         recording_path_drop_privileges(&path, error) < 0 ||
-        recording_open(&path.location, &recording, error) < 0 ||
-        recording_export_to_fd(recording, &(struct recording_export){TIME_RANGE_ALL}, fd, error) <
-            0)
+        recording_open(&path.location, &recording, error) < 0)
         return -EIO;
-    count_samples(recording, result);
+    struct recording_export request = {range_until_stop(recording), block_kinds_trim};
+    CLEANUP(recording_closep) struct recording *exported = NULL;
+    if (recording_export_to_fd(recording, &request, fd, error) < 0 ||
+        recording_open(&(struct recording_location){fd, -1}, &exported, error) < 0)
+        return -EIO;
+    count_samples(exported, result);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "common/text.h"
+#include "common/units.h"
 #include "config/listen.h"
 #include "config/settings.h"
 #include "event/syntax.h"
@@ -10,6 +11,8 @@
 /* Up to 500, `unwind = auto` gives whole stacks without frame pointers. */
 #define DEFAULT_FREQUENCY "499"
 #define DEFAULT_INTERVAL "100ms"
+#define MAX_BYTES (UINT64_C(1) << 40)
+#define MAX_AGE_NS (3650 * NS_PER_DAY)
 
 static void add_profile(struct config_settings *settings, const struct record_options *options,
                         const char *name) {
@@ -92,16 +95,17 @@ int record_settings_load(const struct record_options *options, const char *folde
     if (options->wants_off_cpu)
         add_profile(&settings, options, "offcpu");
     config_settings_add_heading(&settings, "recorder", NULL);
-    config_settings_add_key(&settings, "max_size", "1T");
-    config_settings_add_key(&settings, "max_age", "3650d");
 
     *config = config_read_and_apply(options->config_path, settings.items, settings.count);
     if (!options->config_path)
         strlist_add(&(*config)->files, "<built-in>");
-    (*config)->recorder.is_temporary = true;
-    /* A path may hold what no value of a key can. */
-    free((*config)->recorder.directory.path);
-    (*config)->recorder.directory = (struct config_file){xstrdup(folder)};
+    /* These are not keys, since the user's [recorder] may have given those. */
+    struct config_recorder *recorder = &(*config)->recorder;
+    free(recorder->directory.path);
+    recorder->directory = (struct config_file){xstrdup(folder)};
+    recorder->is_temporary = true;
+    recorder->max_bytes = MAX_BYTES;
+    recorder->max_age_ns = MAX_AGE_NS;
     /* Nothing is served, so no socket is bound and no secret is read. */
     struct config_http *http = &(*config)->http;
     struct config_file *secrets[] = {&http->tls_cert, &http->tls_key, &http->tls_client_ca,
