@@ -228,8 +228,10 @@ static bool evaluate_group(void *context, uint64_t key, void *value) {
         trigger->variables[i + 1] = trigger_sums_value(sums, input, trigger->variables[0]);
         offset += trigger_sums_length(input);
     }
-    if (!has_series)
+    if (!has_series) {
+        group_free(group);
         return false;
+    }
 
     double result = condition_evaluate(&trigger->condition, trigger->variables, &group->value);
     bool holds = result == 1, is_unknown = isnan(result) && is_unmeasured;
