@@ -44,8 +44,13 @@ uint32_t batch_add_frame(struct batch *batch, struct batch_frame frame) {
 }
 
 uint32_t batch_add_call(struct batch *batch, uint32_t caller, uint32_t frame) {
-    struct batch_call call = {caller, frame};
-    return ITEM_INDEX_ADD(&batch->call_indexes, batch->calls, batch->n_calls, call, sizeof(call));
+    uint64_t key = (uint64_t)caller << 32 | frame;
+    size_t index = item_index_get(&batch->call_indexes, key);
+    if (index == BATCH_NO_CALL) {
+        item_index_put(&batch->call_indexes, key, index = batch->n_calls);
+        *ARRAY_APPEND(batch->calls, batch->n_calls) = (struct batch_call){caller, frame};
+    }
+    return (uint32_t)index;
 }
 
 uint32_t batch_add_cgroup(struct batch *batch, const char *path, const char *namespace,

@@ -117,6 +117,12 @@ static inline bool batch_is_trace(const struct batch *batch) {
     return batch->header.profile.trace_kind != TRACE_NONE;
 }
 
+/* A measure of its size. */
+static inline size_t batch_count_items(const struct batch *batch) {
+    return batch->texts.count + batch->n_frames + batch->n_calls + batch->n_stacks +
+           batch->n_entries + batch->n_fields;
+}
+
 /* The Unix time at which the window with that index starts. */
 static inline uint64_t batch_window_ns(const struct batch *batch, uint64_t index) {
     return batch->header.start_ns + index * PROFILING_WINDOW_NS;

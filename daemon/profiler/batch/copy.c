@@ -3,24 +3,35 @@
 #include "common/cleanup.h"
 
 struct batch_copy batch_copy_begin(struct batch *to, const struct batch *from) {
-    return (struct batch_copy){to, from, xcalloc(from->n_frames, sizeof(uint32_t)),
+    return (struct batch_copy){to,
+                               from,
+                               xcalloc(from->texts.count, sizeof(uint32_t)),
+                               xcalloc(from->n_frames, sizeof(uint32_t)),
                                xcalloc(from->n_calls, sizeof(uint32_t)),
+                               xcalloc(from->n_cgroups, sizeof(uint32_t)),
                                xcalloc(from->n_stacks, sizeof(uint32_t))};
 }
 
 void batch_copy_deinit(struct batch_copy *copy) {
+    free(copy->texts);
     free(copy->frames);
     free(copy->calls);
+    free(copy->cgroups);
     free(copy->stacks);
 }
 
 uint32_t batch_copy_text(struct batch_copy *copy, uint32_t index) {
-    return batch_add_text(copy->to, batch_text(copy->from, index));
+    if (!copy->texts[index])
+        copy->texts[index] = 1 + batch_add_text(copy->to, batch_text(copy->from, index));
+    return copy->texts[index] - 1;
 }
 
 uint32_t batch_copy_frame(struct batch_copy *copy, uint32_t index) {
     if (!copy->frames[index]) {
         struct batch_frame frame = copy->from->frames[index];
+        if (copy->drops_positions)
+            frame =
+                (struct batch_frame){frame.function, frame.library, .is_kernel = frame.is_kernel};
         frame.function = batch_copy_text(copy, frame.function);
         frame.library = batch_copy_text(copy, frame.library);
         frame.build_id = batch_copy_text(copy, frame.build_id);
@@ -48,8 +59,11 @@ uint32_t batch_copy_call(struct batch_copy *copy, uint32_t index) {
 uint32_t batch_copy_cgroup(struct batch_copy *copy, uint32_t index) {
     const struct batch *from = copy->from;
     const struct batch_cgroup *cgroup = &from->cgroups[index];
-    return batch_add_cgroup(copy->to, batch_text(from, cgroup->path),
-                            batch_text(from, cgroup->namespace), batch_text(from, cgroup->pod));
+    if (!copy->cgroups[index])
+        copy->cgroups[index] = 1 + batch_add_cgroup(copy->to, batch_text(from, cgroup->path),
+                                                    batch_text(from, cgroup->namespace),
+                                                    batch_text(from, cgroup->pod));
+    return copy->cgroups[index] - 1;
 }
 
 static uint32_t copy_stack(struct batch_copy *copy, uint32_t index) {

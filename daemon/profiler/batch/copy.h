@@ -7,7 +7,8 @@ struct batch_copy {
     struct batch *to;
     const struct batch *from;
     /* By the index in `from`: 1 + the index in `to`, or 0 while it has not been copied. */
-    uint32_t *frames, *calls, *stacks;
+    uint32_t *texts, *frames, *calls, *cgroups, *stacks;
+    bool drops_positions; /* and build ids, so that frames differ only by their names */
 };
 
 struct batch_copy batch_copy_begin(struct batch *to, const struct batch *from);

@@ -6,7 +6,7 @@
 #include "common/idmap.h"
 #include "common/memory.h"
 
-/* An idmap whose values are indexes. Both give and take 1 + the index, and 0 for none. */
+/* An idmap whose values are numbers. 0 stands for none, so most callers store 1 + an index. */
 static inline size_t item_index_get(const struct idmap *map, uint64_t key) {
     return (uintptr_t)idmap_get(map, key);
 }

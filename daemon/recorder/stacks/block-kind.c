@@ -17,12 +17,16 @@
 
 /* The longest that a commit waits for the profiler. */
 #define WAIT_NS (500 * NS_PER_MS)
-#define LAST_WAIT_NS (5 * NS_PER_SECOND)
+#define LAST_WAIT_NS (3 * NS_PER_SECOND)
+/* A host that was slower than this to answer may not finish a merge before pmud has to end. */
+#define PROMPT_NS NS_PER_SECOND
 /* As `n_renamings`, it asks for no window a second time. */
 #define NO_RENAMINGS UINT64_MAX
 
 enum {
     MAX_REQUESTS = 1024,
+    /* A merge holds up its commit, so it comes early once it has half a second of work. */
+    MERGE_ITEMS = 1500000,
     MERGE_WINDOWS = 300 * NS_PER_SECOND / PROFILING_WINDOW_NS,
 };
 
@@ -34,7 +38,7 @@ struct stack_recorder {
     /* The most requests for one commit. It starts low after a commit has failed, so that a backlog
      * which the disk has no room for does not take the ticks with it each time. */
     unsigned max_requests;
-    size_t n_new_windows, n_new_entries; /* since the last merge */
+    size_t n_new_windows, n_new_items; /* since the last merge */
     bool has_warned;
 };
 
@@ -106,7 +110,7 @@ static bool add_batch(struct stack_recorder *recorder, const struct recorder_inp
                                     .level = STACK_BLOCK_NEW,
                                     .range = batch_range(&batch)};
     (void)recording_writer_add(writer, &block, &bytes);
-    recorder->n_new_entries += batch.n_entries;
+    recorder->n_new_items += batch_count_items(&batch);
     return true;
 }
 
@@ -185,13 +189,14 @@ static void catch_up(struct stack_recorder *recorder, const struct recorder_inpu
 static void write_stacks(void *state, const struct recorder_inputs *inputs,
                          struct recording_writer *writer) {
     struct stack_recorder *recorder = state;
+    uint64_t start_ns = monotonic_ns();
     if (inputs->profiler_fd >= 0)
         catch_up(recorder, inputs, writer);
-    if (inputs->is_last || recorder->n_new_windows >= MERGE_WINDOWS ||
-        recorder->n_new_entries >= STACK_BLOCK_MAX_ENTRIES * 9 / 10) {
+    bool is_due = recorder->n_new_windows >= MERGE_WINDOWS || recorder->n_new_items >= MERGE_ITEMS;
+    if (inputs->is_last ? monotonic_ns() - start_ns < PROMPT_NS : is_due) {
         stack_blocks_merge(writer);
         malloc_trim(0);
-        recorder->n_new_windows = recorder->n_new_entries = 0;
+        recorder->n_new_windows = recorder->n_new_items = 0;
     }
 }
 

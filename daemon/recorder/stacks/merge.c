@@ -3,6 +3,12 @@
 #include "common/text.h"
 #include "profiler/batch/copy.h"
 
+enum {
+    /* A merged block is not grown past so many entries, calls and other items together. That bounds
+     * the memory to write it and to read it. */
+    MAX_ITEMS = 600000
+};
+
 /* The blocks that are being made into one. */
 struct block_merge {
     struct recording_writer *writer;
@@ -18,12 +24,7 @@ static bool has_same_definition(const struct record_profile *a, const struct rec
 }
 
 static bool has_room(const struct batch *to, const struct batch *from) {
-    const size_t counts[] = {to->texts.count + from->texts.count, to->n_frames + from->n_frames,
-                             to->n_calls + from->n_calls, to->n_fields + from->n_fields};
-    ARRAY_FOREACH (count, counts, ARRAY_SIZE(counts))
-        if (*count > BATCH_MAX_ITEMS / 2)
-            return false;
-    return to->n_entries + from->n_entries <= STACK_BLOCK_MAX_ENTRIES &&
+    return batch_count_items(to) + batch_count_items(from) <= MAX_ITEMS &&
            from->header.first_window + from->n_windows - to->header.first_window <=
                BATCH_MAX_WINDOWS;
 }

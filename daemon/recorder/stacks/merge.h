@@ -3,11 +3,6 @@
 
 #include "recorder/stacks/blocks.h"
 
-enum {
-    /* A merged block is not grown past this, which bounds the memory to write and to read it. */
-    STACK_BLOCK_MAX_ENTRIES = 500000
-};
-
 /* Replaces the new blocks with as few as may be, in which each name and stack is stored once. */
 void stack_blocks_merge(struct recording_writer *writer);
 /* Removes the windows that a batch is about to replace: its first one, and all that follow. */

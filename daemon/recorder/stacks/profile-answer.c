@@ -45,20 +45,23 @@ static bool add_batch(struct profile_search *search) {
         search->has_pods = search->has_pods || cgroup->pod;
 
     struct window_span span = batch_windows_in(batch, search->scan.rounded);
-    struct stack_summing summing = stack_summing_begin(&search->sums, batch);
+    AUTO_FREE uint64_t *weights = xcalloc(batch->n_entries, sizeof(*weights));
+    bool has_match = search->sums.count > 0;
     ARRAY_FOREACH (entry, batch->entries, batch->n_entries) {
         uint64_t weight = weight_in(&search->scan, entry, span);
         if (weight == 0)
             continue;
         const struct batch_stack *stack = &batch->stacks[entry->stack];
-        if (search->sums.count == 0)
+        if (!has_match)
             sample_survey_note(&search->survey,
                                &(struct sample_origin){stack->pid, entry->tid, entry->cpu,
                                                        batch_text(batch, stack->comm)});
-        if (task_filter_passes(&filter, entry))
-            stack_summing_add(&summing, entry, weight);
+        if (task_filter_passes(&filter, entry)) {
+            weights[entry - batch->entries] = weight;
+            has_match = true;
+        }
     }
-    return stack_summing_end(&summing) && search->sums.weight < MAX_WEIGHT;
+    return stack_sums_add(&search->sums, batch, weights) && search->sums.weight < MAX_WEIGHT;
 }
 
 static enum profiling_outcome sum_range(struct profile_search *search) {
@@ -66,7 +69,7 @@ static enum profiling_outcome sum_range(struct profile_search *search) {
     while (range_scan_next(&search->scan)) {
         if (search->scan.is_redefined) {
             stack_sums_deinit(&search->sums);
-            stack_sums_init(&search->sums, request);
+            stack_sums_init(&search->sums, request, search->scan.blocks.count);
         }
         if (!add_batch(search))
             return PROFILING_TOO_BIG;
@@ -131,7 +134,7 @@ struct recorded_response recorded_profile_select(struct recording *recording,
     CLEANUP(profile_search_deinit)
     struct profile_search search = {request, lists, .survey = {request}};
     range_scan_init(&search.scan, recording, request, range);
-    stack_sums_init(&search.sums, request);
+    stack_sums_init(&search.sums, request, search.scan.blocks.count);
     enum profiling_outcome outcome = sum_range(&search);
     struct recorded_response answer = search.scan.coverage;
     answer.response.outcome = outcome;

@@ -12,11 +12,15 @@ enum {
     /* Of the stacks that stay whole when there are too many. */
     KEPT_SUMS = MAX_SUMS / 4,
     KEPT_CALLS = MAX_CALLS / 4,
+    MIN_WHOLE_PER_BATCH = 5000,
+    NO_CGROUP = 0,
 };
 
-void stack_sums_init(struct stack_sums *sums, const struct profiling_request *request) {
-    *sums = (struct stack_sums){request};
+void stack_sums_init(struct stack_sums *sums, const struct profiling_request *request,
+                     size_t n_batches) {
+    *sums = (struct stack_sums){request, .n_batches = n_batches};
     batch_init(&sums->stacks, &(struct batch_header){0});
+    (void)batch_add_cgroup(&sums->stacks, "", NULL, NULL);
 }
 
 void stack_sums_deinit(struct stack_sums *sums) {
@@ -31,90 +35,9 @@ static uint32_t find_sum(struct stack_sums *sums, uint32_t stack, uint32_t leaf_
     return ITEM_INDEX_ADD(&sums->indexes, sums->items, sums->count, sum, 3 * sizeof(uint32_t));
 }
 
-/* `stack` is of `copy->from`, except for its call. */
-static uint32_t add_stack(struct stack_sums *sums, struct batch_copy *copy,
-                          struct batch_stack stack) {
-    stack.comm = batch_copy_text(copy, stack.comm);
-    stack.cgroup = sums->joins_processes ? batch_add_cgroup(copy->to, "", NULL, NULL)
-                                         : batch_copy_cgroup(copy, stack.cgroup);
-    stack.pid = sums->joins_processes ? 0 : stack.pid;
-    return batch_add_stack(copy->to, stack);
-}
-
-struct stack_summing stack_summing_begin(struct stack_sums *sums, const struct batch *batch) {
-    sums->stacks.header = batch->header;
-    return (struct stack_summing){sums, batch_copy_begin(&sums->stacks, batch),
-                                  xcalloc(batch->n_stacks, sizeof(uint32_t))};
-}
-
-void stack_summing_add(struct stack_summing *summing, const struct batch_entry *entry,
-                       uint64_t weight) {
-    struct stack_sums *sums = summing->sums;
-    bool has_leaf =
-        entry->leaf_offset && !entry->is_span && profiling_request_shows_positions(sums->request);
-    uint32_t leaf_offset = has_leaf ? entry->leaf_offset : 0;
-    uint32_t tid = sums->request->grouping == PROFILE_BY_THREAD ? entry->tid : 0;
-
-    uint32_t *last = &summing->last_sums[entry->stack];
-    if (*last == 0) {
-        struct batch_stack stack = summing->copy.from->stacks[entry->stack];
-        stack.call = batch_copy_call(&summing->copy, stack.call);
-        *last = 1 + find_sum(sums, add_stack(sums, &summing->copy, stack), leaf_offset, tid);
-    }
-    struct stack_sum *sum = &sums->items[*last - 1];
-    if (sum->leaf_offset != leaf_offset || sum->tid != tid) {
-        *last = 1 + find_sum(sums, sum->stack, leaf_offset, tid);
-        sum = &sums->items[*last - 1];
-    }
-    sum->count += entry->count;
-    sum->weight += weight;
-    sums->weight += weight;
-}
-
-/* Keeps the innermost frame. A wait is told by its kernel frames and the first two beyond them. */
-static void prune_stack(struct batch_copy *copy, struct batch_stack *stack) {
-    const struct batch *from = copy->from;
-    uint32_t frames[PROFILING_MAX_FRAMES];
-    size_t n_frames = batch_list_frames(from, stack->call, frames), n_kept = 1;
-    if (from->header.profile.unit == PROFILING_BLOCKED)
-        for (n_kept = 2; n_kept < n_frames && from->frames[frames[n_kept - 2]].is_kernel;)
-            n_kept++;
-    if (n_kept < n_frames) {
-        stack->cut = PROFILING_CUT_OTHER;
-        stack->is_pruned = true;
-    }
-    stack->call = BATCH_NO_CALL;
-    for (size_t i = MIN(n_kept, n_frames); i-- > 0;)
-        stack->call = batch_add_call(copy->to, stack->call, batch_copy_frame(copy, frames[i]));
-}
-
-static int compare_weights(const void *first, const void *second) {
-    const struct stack_sum *a = first, *b = second;
-    return array_compare_numbers(&b->weight, &a->weight);
-}
-
-static void rebuild(struct stack_sums *sums, bool prunes) {
-    struct stack_sums old = *sums;
-    stack_sums_init(sums, old.request);
-    sums->stacks.header = old.stacks.header;
-    sums->weight = old.weight;
-    sums->joins_processes = old.joins_processes;
-    if (prunes)
-        qsort(old.items, old.count, sizeof(*old.items), compare_weights);
-
-    CLEANUP(batch_copy_deinit)
-    struct batch_copy copy = batch_copy_begin(&sums->stacks, &old.stacks);
-    ARRAY_FOREACH (sum, old.items, old.count) {
-        struct batch_stack stack = old.stacks.stacks[sum->stack];
-        if (prunes && (sums->count >= KEPT_SUMS || sums->stacks.n_calls >= KEPT_CALLS))
-            prune_stack(&copy, &stack);
-        else
-            stack.call = batch_copy_call(&copy, stack.call);
-        uint32_t index = find_sum(sums, add_stack(sums, &copy, stack), sum->leaf_offset, sum->tid);
-        sums->items[index].count += sum->count;
-        sums->items[index].weight += sum->weight;
-    }
-    stack_sums_deinit(&old);
+/* The profiler rounds off-CPU time for each of its stacks, so those stay apart while they can. */
+static bool keeps_all_details(const struct stack_sums *sums) {
+    return sums->stacks.header.profile.unit == PROFILING_BLOCKED && !sums->is_pruning;
 }
 
 static bool shows_processes(const struct stack_sums *sums) {
@@ -126,23 +49,135 @@ static bool shows_processes(const struct stack_sums *sums) {
     return request->grouping != PROFILE_BY_SYMBOL && request->grouping != PROFILE_BY_LIBRARY;
 }
 
+static struct batch_copy begin_copy(struct stack_sums *sums, const struct batch *from) {
+    sums->stacks.header = from->header;
+    struct batch_copy copy = batch_copy_begin(&sums->stacks, from);
+    copy.drops_positions =
+        !profiling_request_shows_positions(sums->request) && !keeps_all_details(sums);
+    return copy;
+}
+
+/* Keeps the innermost frame. A wait is told by its kernel frames and the first two beyond them. */
+static void prune_stack(struct batch_copy *copy, struct batch_stack *stack) {
+    const struct batch *from = copy->from;
+    bool is_wait = from->header.profile.unit == PROFILING_BLOCKED;
+    uint32_t frames[PROFILING_MAX_FRAMES], call = stack->call;
+    size_t n_kept = 0;
+    for (size_t n_wanted = is_wait ? 2 : 1; n_kept < n_wanted && call != BATCH_NO_CALL;
+         call = from->calls[call].caller) {
+        frames[n_kept++] = from->calls[call].frame;
+        n_wanted += is_wait && from->frames[from->calls[call].frame].is_kernel;
+    }
+    if (call != BATCH_NO_CALL) {
+        stack->cut = PROFILING_CUT_OTHER;
+        stack->is_pruned = true;
+    }
+    stack->call = BATCH_NO_CALL;
+    for (size_t i = n_kept; i-- > 0;)
+        stack->call = batch_add_call(copy->to, stack->call, batch_copy_frame(copy, frames[i]));
+}
+
+static uint32_t copy_stack(struct stack_sums *sums, struct batch_copy *copy, uint32_t index,
+                           bool is_whole) {
+    struct batch_stack stack = copy->from->stacks[index];
+    if (is_whole)
+        stack.call = batch_copy_call(copy, stack.call);
+    else
+        prune_stack(copy, &stack);
+    stack.comm = batch_copy_text(copy, stack.comm);
+    bool has_process = shows_processes(sums) || keeps_all_details(sums);
+    stack.cgroup = has_process ? batch_copy_cgroup(copy, stack.cgroup) : NO_CGROUP;
+    stack.pid = has_process ? stack.pid : 0;
+    return batch_add_stack(copy->to, stack);
+}
+
+static int compare_weights(const void *first, const void *second) {
+    const struct stack_sum *a = first, *b = second;
+    return array_compare_numbers(&b->weight, &a->weight);
+}
+
+static void prune_lightest(struct stack_sums *sums) {
+    struct stack_sums old = *sums;
+    stack_sums_init(sums, old.request, old.n_batches);
+    sums->weight = old.weight;
+    sums->is_pruning = true;
+    qsort(old.items, old.count, sizeof(*old.items), compare_weights);
+
+    CLEANUP(batch_copy_deinit) struct batch_copy copy = begin_copy(sums, &old.stacks);
+    ARRAY_FOREACH (sum, old.items, old.count) {
+        bool is_whole = sums->count < KEPT_SUMS && sums->stacks.n_calls < KEPT_CALLS;
+        uint32_t index = find_sum(sums, copy_stack(sums, &copy, sum->stack, is_whole),
+                                  sum->leaf_offset, sum->tid);
+        sums->items[index].count += sum->count;
+        sums->items[index].weight += sum->weight;
+    }
+    stack_sums_deinit(&old);
+}
+
+/* Once there are too many stacks, each batch brings only its share of whole ones. Returns the
+ * weight of each call as an innermost one, and in `light` the greatest that is not to stay whole.
+ */
+static uint64_t *weigh_calls(const struct stack_sums *sums, const struct batch *batch,
+                             const uint64_t *weights, uint64_t *light) {
+    uint64_t *by_call = xcalloc(batch->n_calls, sizeof(*by_call));
+    for (size_t i = 0; i < batch->n_entries; i++)
+        by_call[batch->stacks[batch->entries[i].stack].call] += weights[i];
+
+    size_t share = MAX(MIN_WHOLE_PER_BATCH, MAX_SUMS / sums->n_batches), count = 0;
+    AUTO_FREE uint64_t *sorted = xcalloc(batch->n_calls, sizeof(*sorted));
+    ARRAY_FOREACH (weight, by_call, batch->n_calls)
+        if (*weight > 0)
+            sorted[count++] = *weight;
+    if (count > share)
+        qsort(sorted, count, sizeof(*sorted), array_compare_numbers);
+    *light = count > share ? sorted[count - share - 1] : 0;
+    return by_call;
+}
+
+static void add_entries(struct stack_sums *sums, const struct batch *batch,
+                        const uint64_t *weights) {
+    CLEANUP(batch_copy_deinit) struct batch_copy copy = begin_copy(sums, batch);
+    bool has_leaves = profiling_request_shows_positions(sums->request);
+    uint64_t light = 0;
+    AUTO_FREE uint64_t *by_call =
+        sums->is_pruning ? weigh_calls(sums, batch, weights, &light) : NULL;
+    /* By the batch's stack: 1 + the index of the sum that it has last added to. */
+    AUTO_FREE uint32_t *last_sums = xcalloc(batch->n_stacks, sizeof(*last_sums));
+
+    for (size_t i = 0; i < batch->n_entries; i++) {
+        const struct batch_entry *entry = &batch->entries[i];
+        if (weights[i] == 0)
+            continue;
+        uint32_t leaf_offset = has_leaves && !entry->is_span ? entry->leaf_offset : 0;
+        uint32_t tid = sums->request->grouping == PROFILE_BY_THREAD ? entry->tid : 0;
+        uint32_t *last = &last_sums[entry->stack];
+        if (*last == 0) {
+            bool is_whole = !by_call || by_call[batch->stacks[entry->stack].call] > light;
+            *last = 1 + find_sum(sums, copy_stack(sums, &copy, entry->stack, is_whole), leaf_offset,
+                                 tid);
+        }
+        struct stack_sum *sum = &sums->items[*last - 1];
+        if (sum->leaf_offset != leaf_offset || sum->tid != tid) {
+            *last = 1 + find_sum(sums, sum->stack, leaf_offset, tid);
+            sum = &sums->items[*last - 1];
+        }
+        sum->count += entry->count;
+        sum->weight += weights[i];
+        sums->weight += weights[i];
+    }
+}
+
 static bool is_over(const struct stack_sums *sums, size_t percent) {
     return sums->count > MAX_SUMS / 100 * percent ||
            sums->stacks.n_calls > MAX_CALLS / 100 * percent ||
            sums->stacks.texts.count > MAX_TEXTS / 100 * percent;
 }
 
-bool stack_summing_end(struct stack_summing *summing) {
-    struct stack_sums *sums = summing->sums;
-    batch_copy_deinit(&summing->copy);
-    free(summing->last_sums);
-    if (is_over(sums, 100) && !sums->joins_processes && !shows_processes(sums)) {
-        sums->joins_processes = true;
-        rebuild(sums, false);
-    }
+bool stack_sums_add(struct stack_sums *sums, const struct batch *batch, const uint64_t *weights) {
+    add_entries(sums, batch, weights);
     if (!is_over(sums, 100))
         return true;
-    rebuild(sums, true);
+    prune_lightest(sums);
     return !is_over(sums, 90);
 }
 

@@ -1,6 +1,6 @@
-/* Adds up the samples of many batches in bounded memory. Once it has too many stacks, it first
- * stops telling processes apart where the format does not either. Then it drops the callers of the
- * lightest stacks, which leaves every function's own weight exact. */
+/* Adds up the samples of many batches in bounded memory and time. It tells apart only what the
+ * request's format does. Once it has too many stacks even so, it drops the callers of the lightest,
+ * which leaves every function's own weight exact. */
 #pragma once
 
 #include "profiler/batch/copy.h"
@@ -18,24 +18,17 @@ struct stack_sums {
     size_t count;
     struct idmap indexes;
     uint64_t weight;
-    bool joins_processes;
+    size_t n_batches; /* that it will get at most */
+    bool is_pruning;
 };
 
-/* Adds the entries of one batch, which must outlive it. */
-struct stack_summing {
-    struct stack_sums *sums;
-    struct batch_copy copy;
-    uint32_t *last_sums; /* by the batch's stack: 1 + the index of the sum that it last added to */
-};
-
-void stack_sums_init(struct stack_sums *sums, const struct profiling_request *request);
+void stack_sums_init(struct stack_sums *sums, const struct profiling_request *request,
+                     size_t n_batches);
 void stack_sums_deinit(struct stack_sums *sums);
 
-struct stack_summing stack_summing_begin(struct stack_sums *sums, const struct batch *batch);
-void stack_summing_add(struct stack_summing *summing, const struct batch_entry *entry,
-                       uint64_t weight);
-/* Returns false if the sums are too many even so. */
-bool stack_summing_end(struct stack_summing *summing);
+/* `weights` has what each entry counts with, or 0. Returns false if the sums are too many even
+ * without callers. */
+bool stack_sums_add(struct stack_sums *sums, const struct batch *batch, const uint64_t *weights);
 
 /* Adds them to a table whose `info` is set. Returns the weight of the stacks that lost callers. */
 uint64_t stack_sums_export(const struct stack_sums *sums, struct symbolized_profile *table);

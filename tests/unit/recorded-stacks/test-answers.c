@@ -8,6 +8,7 @@
 #include "recorded.h"
 #include "recorder/file/export.h"
 #include "recorder/stacks/blocks.h"
+#include "recorder/stacks/merge.h"
 #include "recorder/stacks/profile-answer.h"
 
 TestSuite(answers, .init = scratch_enter, .fini = scratch_remove);
@@ -37,7 +38,7 @@ Test(answers, equal_the_live_ones_before_and_after_the_merge) {
         cr_assert_eq(count_blocks(recording), n_blocks);
         recorded_assert_equal(recorded, recording, all);
         recorded_assert_equal(recorded, recording, part);
-        recorded_commit(recorded, true);
+        stack_blocks_merge(recorded->writer);
     }
     recorded_stop(recorded);
 }
