@@ -50,10 +50,10 @@ static int require_section(struct answer *answer, const char *name) {
 }
 
 static int answer_history(struct answer *answer) {
-    struct reader_request *request = &answer->request;
+    const struct reader_request *request = &answer->request;
     CLEANUP(strlist_deinit) struct strlist sections = {0};
-    for (char *rest = request->sections, *name; (name = strsep(&rest, ",")) && rest;)
-        strlist_add(&sections, name);
+    for (const char *name = request->sections, *end; (end = strchr(name, ',')); name = end + 1)
+        strlist_take(&sections, xstrndup(name, (size_t)(end - name)));
     struct overview_query query = {
         .range = answer_wanted_range(answer),
         .n_points = request->n_points,

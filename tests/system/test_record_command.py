@@ -17,7 +17,11 @@ from harness.view import View
 CONFIG = (f"{FAST_TICKS}[counter calls]\nevent = {Load.event}\nfilter = fd == {profiles.MAGIC}\n"
           f"per = host\n{profiles.HITS}")
 # pmud record must ignore these.
-DAEMON_ONLY = "[http]\nbearer_token_file = /no/token\n[recorder]\ndirectory = /no/folder\nmax_size = 2M\n"
+DAEMON_ONLY = ("[http]\nbearer_token_file = /no/token\n"
+               "[recorder]\ndirectory = /no/folder\nmax_size = 2M\n")
+
+slow = pytest.mark.skipif(not os.environ.get("PMUD_SLOW_TESTS"),
+                          reason="slow: set PMUD_SLOW_TESTS=1")
 
 
 @pytest.fixture
@@ -86,6 +90,7 @@ def test_ctrl_c_ends_the_command_and_keeps_the_recording(record, folder):
     assert "5 samples" in end(process, -signal.SIGINT)
 
 
+@slow
 def test_a_running_process_is_recorded_until_it_ends(record, folder):
     with subprocess.Popen(["sh", "-c", 'read line; "$0" touch 9; true', profiles.PROFILED],
                           stdin=subprocess.PIPE, env=profiles.ENVIRONMENT) as target:
@@ -95,10 +100,12 @@ def test_a_running_process_is_recorded_until_it_ends(record, folder):
         target.stdin.close()
         end(process)
     with View(folder / "pmud.pmud") as view:
-        assert json.loads(view.get("/recording.json"))["profiles"] == ["hits", "page_faults_samples"]
+        summary = json.loads(view.get("/recording.json"))
+        assert summary["profiles"] == ["hits", "page_faults_samples"]
         assert profiles.Folded(view.get("/profile/hits?format=folded")).weight() == 9
 
 
+@slow
 def test_the_host_is_recorded_until_ctrl_c(record):
     process = record()
     wait_until_recording(process)
@@ -107,7 +114,7 @@ def test_the_host_is_recorded_until_ctrl_c(record):
     assert "4 samples" in end(process)
 
 
-@pytest.mark.skipif(not os.environ.get("PMUD_SLOW_TESTS"), reason="slow: set PMUD_SLOW_TESTS=1")
+@slow
 def test_a_profiler_that_is_behind_is_waited_for(record):
     """What is sampled during that wait is left out."""
     process = record("-a", "sh", "-c", 'echo; read line; exec "$0" touch 6', profiles.PROFILED)

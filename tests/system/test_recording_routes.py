@@ -56,7 +56,8 @@ def scene(root):
         restart = time.time()
         host.run("cp", "-a", folder / "recorder", folder / "stopped", check=True)
         with Daemon("-c", folder / "second.ini") as pmud:
-            host.wait_for(lambda: pmud.request("/profile/hits?seconds=0.25").status == 200, "a window")
+            host.wait_for(lambda: pmud.request("/profile/hits?seconds=0.25").status == 200,
+                          "a window")
             profiles.run("touch", AFTER)
             pmud.wait_for_tick()
             end = time.time()
@@ -158,8 +159,9 @@ def test_a_large_download_is_sent_whole(scene):
 def test_the_name_of_an_incident_stays_in_its_folder(scene):
     link = scene.folder / f"recorder/incidents/link{INCIDENT}.pmud"
     link.symlink_to(scene.copy)
-    for path in ("/incidents/../recording.pmud", "/incidents/..%2Frecording.pmud", "/incidents/.pmud",
-                 "/recording.json?incident=../recording", "/profile/hits?incident=../../copy"):
+    for path in ("/incidents/../recording.pmud", "/incidents/..%2Frecording.pmud",
+                 "/incidents/.pmud", "/recording.json?incident=../recording",
+                 "/profile/hits?incident=../../copy"):
         assert scene.pmud.request(path).status == 404, path
     assert scene.pmud.request(f"/incidents/{link.name}").status != 200
     link.unlink()
@@ -194,7 +196,7 @@ def test_without_a_recorder_the_routes_say_how_to_turn_it_on(start):
     assert "recording" not in json.loads(pmud.get("/history.json"))
 
 
-# Prints the status, the header Recording-Missing and the weight of each request from "another host".
+# Prints the status and the header Recording-Missing of each request, which is not over loopback.
 FETCH = """ip link set lo up; ip address add 192.0.2.1/32 dev lo
 "$0" -c "$1" --listen 192.0.2.1:9464 2>/dev/null & trap 'kill $!; wait' EXIT
 get() { curl -s -o /dev/null -H "$header" -w '%{http_code} %header{recording-missing}\\n' \\
@@ -250,6 +252,21 @@ def test_readers_wait_in_a_queue_and_end_with_their_clients(scene):
         hung_up = time.monotonic()
         host.wait_for(lambda: pmud.request("/recording.json").status == 200, "room in the queue")
         assert time.monotonic() - hung_up < 30 and not any(map(host.is_running, pids))
+
+
+def test_a_reader_at_its_limit_costs_only_its_request(scene):
+    """The kernel sends SIGPROF at the limit on CPU time."""
+    pmud = scene.pmud
+    server, writer = profiles.child_pid(pmud, "pmud-server"), recorder.recorder_pid(pmud)
+    with ExitStack() as stack, pmud.connect() as connection:
+        os.kill(writer, signal.SIGSTOP)
+        stack.callback(os.kill, writer, signal.SIGCONT)
+        host.wait_for(lambda: not readers(server), "earlier readers to end")
+        connection.request("GET", "/recording?last=1")
+        os.kill(host.wait_for(lambda: readers(server), "a reader")[0], signal.SIGPROF)
+        response = connection.getresponse()
+        assert response.status == 422 and b"30 s of CPU time" in response.read()
+    assert pmud.get("/recording.json")
 
 
 def test_the_cpu_time_of_readers_counts(scene):
@@ -311,8 +328,8 @@ def altered(scene, folder, statement):
 
 
 def test_view_tells_of_damage(scene, folder):
-    path = altered(scene, folder, "UPDATE contents SET frame = x'00' WHERE id IN "
-                   f"(SELECT id FROM blocks WHERE kind = 'stacks' AND to_ns < {scene.restart + 0.25}e9)")
+    path = altered(scene, folder, "UPDATE contents SET frame = x'00' WHERE id IN (SELECT id "
+                   f"FROM blocks WHERE kind = 'stacks' AND to_ns < {scene.restart + 0.25}e9)")
     with View(path) as view:
         assert "the recording is damaged" in view.log
         assert json.loads(view.get("/recording.json"))["missing"]
