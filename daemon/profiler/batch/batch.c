@@ -43,13 +43,19 @@ uint32_t batch_add_frame(struct batch *batch, struct batch_frame frame) {
                           sizeof(frame));
 }
 
+/* Most calls are added right after their caller. Those are found there, and stay out of the map,
+ * whose lookups miss the cache. */
 uint32_t batch_add_call(struct batch *batch, uint32_t caller, uint32_t frame) {
-    uint64_t key = (uint64_t)caller << 32 | frame;
-    size_t index = item_index_get(&batch->call_indexes, key);
-    if (index == BATCH_NO_CALL) {
-        item_index_put(&batch->call_indexes, key, index = batch->n_calls);
-        *ARRAY_APPEND(batch->calls, batch->n_calls) = (struct batch_call){caller, frame};
+    size_t index = (size_t)caller + 1;
+    if (index < batch->n_calls &&
+        (batch->calls[index].caller != caller || batch->calls[index].frame != frame)) {
+        uint64_t key = (uint64_t)caller << 32 | frame;
+        index = item_index_get(&batch->call_indexes, key);
+        if (index == BATCH_NO_CALL)
+            item_index_put(&batch->call_indexes, key, index = batch->n_calls);
     }
+    if (index == batch->n_calls)
+        *ARRAY_APPEND(batch->calls, batch->n_calls) = (struct batch_call){caller, frame};
     return (uint32_t)index;
 }
 
