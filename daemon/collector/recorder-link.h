@@ -9,7 +9,7 @@
 
 struct recorder_link;
 
-int recorder_link_new(struct recorder_link **link);
+int recorder_link_new(struct recorder_link **result);
 void recorder_link_free(struct recorder_link *link);
 struct recorder_status *recorder_link_status(const struct recorder_link *link);
 

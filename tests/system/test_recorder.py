@@ -54,14 +54,15 @@ def last_tick_time(directory):
 
 def test_without_the_section_nothing_is_recorded(start):
     pmud = start(FAST_TICKS + COUNTER)
-    assert [host.process_status(pid)["Name"] for pid in host.children(pmud.pid)] == [["pmud-server"]]
+    assert host.process_status(pmud.server_pid())["Name"] == ["pmud-server"]
     assert b"pmud_recorder" not in pmud.get("/metrics")
     assert "sqlite" not in Path(f"/proc/{pmud.pid}/maps").read_text()
 
 
 def test_a_recording_describes_its_host_and_has_no_secret(start, write_config, folder, directory):
     write_config("hunter2\n", "token")
-    write_config("[counter minor]\nevent = minor-faults,\n  major-faults ; was hunter1\n", "more.ini")
+    write_config("[counter minor]\nevent = minor-faults,\n  major-faults ; was hunter1\n",
+                 "more.ini")
     pmud = start(f"{FAST_TICKS}include = more.ini\n[http]\nbearer_token_file = token\n"
                  "[recorder]\ndirectory = recordings\n", umask=0o077,
                  headers={"Authorization": "Bearer hunter2"})
@@ -79,8 +80,8 @@ def test_a_recording_describes_its_host_and_has_no_secret(start, write_config, f
         "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip()}.items()
     assert description["cpu"] and description["version"] in run_pmud("--version").stdout.split()
     assert marks(directory, "start")[0]["config"] == (
-        f"; {folder}/pmud.ini\n{FAST_TICKS}include = more.ini\n\n[http]\nbearer_token_file = token\n"
-        f"\n[recorder]\ndirectory = recordings\n\n; {folder}/more.ini\n"
+        f"; {folder}/pmud.ini\n{FAST_TICKS}include = more.ini\n\n[http]\n"
+        f"bearer_token_file = token\n\n[recorder]\ndirectory = recordings\n\n; {folder}/more.ini\n"
         "[counter minor]\nevent = minor-faults,\n    major-faults\n")
 
 
@@ -309,10 +310,11 @@ def test_root_s_link_is_followed_with_the_capabilities_of_a_pod(start, config, f
     private.mkdir(0o700)
     (private / "empty").mkdir()
     directory.symlink_to("private/empty")
-    for _ in range(2):
+    for n_runs in 1, 2:
         pmud = start(config, wrapper=[
             "setpriv", "--bounding-set=-all,+perfmon,+sys_admin,+setuid,+setgid,+kill,+chown"])
         wait_until_recording(pmud)
+        assert len(json.loads(pmud.get("/recording.json"))["runs"]) == n_runs
         pmud.stop()
     assert kinds(directory) == ["start", "stop"] * 2
     assert (private.stat().st_uid, directory.stat().st_uid) == (0, host.NOBODY)
