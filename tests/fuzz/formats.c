@@ -36,7 +36,13 @@ static void take_escaped(const char **at, bool escapes_quotes) {
         }
 }
 
-static void require_sample(const char *line) {
+static void take_number(const char **at) {
+    char *end;
+    REQUIRE(!isnan(strtod(*at, &end)) && end > *at, "at %.80s", *at);
+    *at = end;
+}
+
+static void require_sample(const char *line, bool is_openmetrics) {
     const char *at = line;
     take_name(&at, LETTERS DIGITS ":");
     if (take(&at, "{")) {
@@ -48,11 +54,18 @@ static void require_sample(const char *line) {
         } while (take(&at, ","));
         REQUIRE(take(&at, "}"), "in %s", line);
     }
-    char *end;
     REQUIRE(take(&at, " "), "in %s", line);
     /* A histogram cannot do without its sum. */
-    if (!strstr(line, "_sum") || !text_equal(at, "NaN"))
-        REQUIRE(!isnan(strtod(at, &end)) && end > at && !*end, "in %s", line);
+    if (!strstr(line, "_sum") || !take(&at, "NaN"))
+        take_number(&at);
+    if (is_openmetrics && take(&at, " # {trace_id=\"")) {
+        at += strspn(at, DIGITS "abcdef");
+        REQUIRE(take(&at, "\"} "), "in %s", line);
+        take_number(&at);
+        REQUIRE(take(&at, " "), "in %s", line);
+        take_number(&at);
+    }
+    REQUIRE(!*at, "in %s", line);
 }
 
 static void require_comment(const char *line, bool is_openmetrics) {
@@ -92,7 +105,7 @@ size_t require_text(struct input body, bool is_openmetrics) {
         if (*line == '#') {
             require_comment(line, is_openmetrics);
         } else {
-            require_sample(line);
+            require_sample(line, is_openmetrics);
             n_samples++;
         }
     }

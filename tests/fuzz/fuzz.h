@@ -49,6 +49,7 @@ const char *scratch_path(const char *path);
     X(lines)                                                                                       \
     X(metric)                                                                                      \
     X(plan)                                                                                        \
+    X(recording)                                                                                   \
     X(ring)                                                                                        \
     X(sections)                                                                                    \
     X(snapshot)                                                                                    \

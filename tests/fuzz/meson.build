@@ -6,6 +6,7 @@ fuzz_sources = files(
   'fuzz-usdt.c',
 )
 fuzz_sources += files('fuzz-lines.c')
+fuzz_sources += files('fuzz-recording.c')
 
 if get_option('fuzz')
   # The shared files find this folder's criterion.h.
@@ -22,5 +23,6 @@ if get_option('fuzz')
     dependencies: core)
 else
   # Never built. It tells clang-tidy how to compile them.
-  static_library('fuzz', fuzz_sources, dependencies: core, build_by_default: false)
+  static_library('fuzz', fuzz_sources, dependencies: core, build_by_default: false,
+                 c_args: '-DFIXTURES_DIR=""')
 endif
