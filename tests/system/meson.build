@@ -91,5 +91,5 @@ foreach topic : topics
   test(topic, python, args: ['-B', '-m', 'pytest', files('test_' + topic + '.py')],
        suite: 'system', env: system_environment, is_parallel: is_parallel,
        timeout: topic == 'filter_property' ? 2400 : 600,
-       depends: [shifted_clock, pmud, load, fake_pmu, mispredict, encode_profile, print_lines, print_symbols, profiled, traced, probed, serve_scenario])
+       depends: [write_recording, shifted_clock, pmud, load, fake_pmu, mispredict, encode_profile, print_lines, print_symbols, profiled, traced, probed, serve_scenario])
 endforeach

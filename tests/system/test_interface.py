@@ -261,7 +261,7 @@ def test_json_fields(request, files, command_lines, source, lines):
     if " -G " in rest:
         need_cgroups()
     if kind == "GET":
-        is_recorded = rest in ("/incidents.json", "/recording.json")
+        is_recorded = rest in ("/incidents.json", "/recording.json") or "points=" in rest
         fixture = "daemon_with_incidents" if is_recorded else "daemon"
         document = json.loads(answer(request.getfixturevalue(fixture), rest).body)
     else:

@@ -229,6 +229,13 @@ def test_the_next_run_makes_the_levels_that_a_killed_one_lacks(folder):
         (level, (START + 1500) * 10 ** 9) for level in (60, 900)]
 
 
+def test_a_shorter_interval_adds_no_fine_level_to_earlier_ticks(folder):
+    write_recording(folder, seconds=900)
+    file = write_recording(folder, start=START + 900, seconds=400, interval=0.1)
+    assert query(file, "SELECT from_ns / 1000000000, to_ns / 1000000000 FROM blocks "
+                       "WHERE kind = 'overview' AND level = 5") == [(START + 900, START + 1200)]
+
+
 def test_levels_go_with_their_ticks(folder):
     file = write_recording(folder, seconds=60_000, interval=2, max_size=1 << 20)
     oldest = dict(query(file, "SELECT kind, min(from_ns) / 1e9 FROM blocks GROUP BY kind"))
