@@ -3,7 +3,7 @@ compiler and xz work in bursts. It runs ten times as long as the other benchmark
 is the span of one large block. One pmud records the default config, and one adds breakdowns and
 histograms. A value is a total, a gauge, or a histogram's sum, bucket or quantile; the changes are
 counted in scrapes of every tick. A third pmud is like the first, with 5,000 more series that never
-change. The size of a recording without ticks is taken off. The peer is the goal."""
+change. The file's fixed part is taken off. The peer is the goal."""
 
 import random
 import sqlite3
@@ -18,6 +18,7 @@ from pathlib import Path
 import measure
 from harness import debian, host, recorder
 from harness.actor import Actor
+from harness.daemon import Daemon
 from measure import Comparison
 
 PRESETS = "cpu, scheduler, memory, block, network"
@@ -74,16 +75,27 @@ def count_changes(pmud, is_over):
 
 
 def bytes_of_data(folder):
-    """The pages that are in use, less those that are in use without any block. Free pages do not
-    count: there are at most 4 MB, and the next blocks take them."""
+    """The pages that the first run's blocks take. Free pages do not count: there are at most 4 MB,
+    and the next blocks take them."""
     with closing(sqlite3.connect(folder / recorder.FILE_NAME, isolation_level=None)) as database:
         def used():
             size, count, free = (database.execute(f"PRAGMA {name}").fetchone()[0]
                                  for name in ("page_size", "page_count", "freelist_count"))
             return size * (count - free)
         full = used()
-        database.executescript("DELETE FROM blocks; DELETE FROM contents")
+        database.executescript("DELETE FROM blocks WHERE run = 1; "
+                               "DELETE FROM contents WHERE id NOT IN (SELECT id FROM blocks)")
         return full - used()
+
+
+def finish_overviews(folder):
+    """Those of a run's end are written by the next run, one at each commit."""
+    with tempfile.NamedTemporaryFile("w", suffix=".ini") as file:
+        file.write("[daemon]\npresets = cpu\n" + recorder.recorder_section(folder))
+        file.flush()
+        with Daemon("-c", file.name) as pmud:
+            for _ in range(4):
+                recorder.commit(pmud, folder)
 
 
 def run(seconds):
@@ -114,6 +126,8 @@ def run(seconds):
                     is_over.set()
             for load in loads:
                 load.result()
+        for name in configs:
+            finish_overviews(top / name)
         sizes = {name: bytes_of_data(top / name) for name in configs}
 
     for name, count in counts.items():
