@@ -1,18 +1,22 @@
 """The size of a recording, with its names, overviews and indexes, while PostgreSQL, Redis, nginx, a
 compiler and xz work in bursts. It runs ten times as long as the other benchmarks, which by default
 is the span of one large block. One pmud records the default config, and one adds breakdowns and
-histograms. A value is a total, a gauge, or a histogram's sum, bucket or quantile; the changes are
-counted in scrapes of every tick. A third pmud is like the first, with 5,000 more series that never
-change. The file's fixed part is taken off. The peer is the goal."""
+histograms. A value is a total, a gauge, or a histogram's count, sum, classic bucket or quantile.
+The finer native buckets are recorded too, but their changes are not counted. A third pmud is like
+the first, with 5,000 more series that never change. The file's fixed part is taken off. The peer is
+the goal."""
 
+import csv
 import random
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 
 import measure
@@ -49,29 +53,20 @@ def repeat(command, is_over):
         host.run(*command, check=True)
 
 
-def values_of(snapshot):
-    values = {}
-    for metric in snapshot["metrics"]:
-        for series in metric["series"]:
-            key = (metric["name"], *series["labels"].values())
-            values[key] = series["value"]
-            if "sum" in series:
-                values[(*key, "sum")] = series["sum"]
-                values.update({(*key, item["le"]): item["count"] for item in series["buckets"]})
-                values.update({(*key, "q", q): value for q, value in series["quantiles"].items()})
-    # These are not recorded.
-    return {key: value for key, value in values.items() if not key[0].startswith("process_")}
-
-
-def count_changes(pmud, is_over):
-    n_changes, last, last_time = 0, {}, None
-    while not is_over.wait(0.5):
-        snapshot = pmud.json()
-        if snapshot["time"] != last_time:
-            values = values_of(snapshot)
-            n_changes += sum(last.get(key, 0) != value for key, value in values.items())
-            last, last_time = values, snapshot["time"]
-    return n_changes
+def count_changes(folder):
+    """Returns those of the whole recording, and its ticks. A bucket counts without those below it,
+    or one event would change them all."""
+    n_changes, last, times, below = 0, {}, set(), 0
+    with subprocess.Popen([host.PMUD, "report", folder / recorder.FILE_NAME, "--format=csv"],
+                          stdout=subprocess.PIPE, text=True) as report:
+        for when, _, metric, labels, text, _ in islice(csv.reader(report.stdout), 1, None):
+            total = float(text)
+            value, below = (total - below, total) if metric.endswith("_bucket") else (total, 0)
+            n_changes += last.get((metric, labels), 0) != value
+            last[metric, labels] = value
+            times.add(when)
+    assert report.returncode == 0
+    return n_changes, len(times)
 
 
 def bytes_of_data(folder):
@@ -116,9 +111,7 @@ def run(seconds):
             assert len(daemons["idle"].fresh_scrape().select("pmud_idle_total")) >= N_IDLE_SERIES
 
             is_over = threading.Event()
-            with ThreadPoolExecutor(len(clients) + 2) as pool:
-                counts = {name: pool.submit(count_changes, daemons[name], is_over)
-                          for name in ("default", "detailed")}
+            with ThreadPoolExecutor(len(clients)) as pool:
                 loads = [pool.submit(repeat, client, is_over) for client in clients]
                 try:
                     time.sleep(10 * seconds)
@@ -126,16 +119,17 @@ def run(seconds):
                     is_over.set()
             for load in loads:
                 load.result()
+        counts = {name: count_changes(top / name) for name in ("default", "detailed")}
         for name in configs:
             finish_overviews(top / name)
         sizes = {name: bytes_of_data(top / name) for name in configs}
 
-    for name, count in counts.items():
-        print(f"{name}: {count.result() / (10 * seconds):.0f} changes a second, "
-              f"{sizes[name] / (10 * seconds) * 86400 / 1e6:.1f} MB a day")
+    for name, (n_changes, n_ticks) in counts.items():
+        print(f"{name}: {n_changes / n_ticks:.0f} changes a tick, "
+              f"{sizes[name] / n_ticks * 86400 / 1e6:.1f} MB a day")
     return "goal", [
-        *(Comparison(f"bytes for a changed value, {name}", sizes[name] / count.result(), GOAL_BYTES,
-                     goal=1) for name, count in counts.items()),
+        *(Comparison(f"bytes for a changed value, {name}", sizes[name] / n_changes, GOAL_BYTES,
+                     goal=1) for name, (n_changes, _) in counts.items()),
         Comparison("bytes for an unchanged value",
                    (sizes["idle"] - sizes["default"]) / N_IDLE_SERIES / (10 * seconds),
                    GOAL_IDLE_BYTES, goal=1)]

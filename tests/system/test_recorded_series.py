@@ -59,7 +59,8 @@ class Session:
             + self.actor.section("counter seeks", event=SEEK, by="fd, task.comm",
                                  filter="offset == 123454321 || " + self.actor.filter)
             + self.actor.section("histogram offsets", event=SEEK, value="offset", **buckets)
-            + self.actor.section("latency seek", start=SEEK, end="syscalls:sys_exit_lseek", by="fd"))
+            + self.actor.section("latency seek", start=SEEK, end="syscalls:sys_exit_lseek",
+                                 by="fd"))
 
     def work(self, pmud, first_fd):
         """Each round brings new keys."""
@@ -171,6 +172,7 @@ def test_prometheus_imports_it_and_answers_with_the_scraped_values(session, need
 
 def test_a_range_has_only_its_ticks(session):
     times = sorted(session.scrapes)[3:6]
-    rows = read_csv(session.export("--format", "csv", "--metrics", TIMESTAMP[0], "--from",
-                                   str((times[0] - 0.5) / 1e3), "--to", str((times[-1] + 1.5) / 1e3)))
+    rows = read_csv(session.export("--format", "csv", "--metrics", TIMESTAMP[0],
+                                   "--from", str((times[0] - 0.5) / 1e3),
+                                   "--to", str((times[-1] + 1.5) / 1e3)))
     assert (time_of(rows[0]), time_of(rows[-1])) == (times[0], times[-1])

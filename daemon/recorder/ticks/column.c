@@ -226,14 +226,14 @@ static uint64_t divide_by_step(uint64_t *changes, size_t count) {
 static uint8_t choose_predictor(const uint64_t *changes, size_t count, size_t *n_bits) {
     uint8_t best = 0;
     *n_bits = SIZE_MAX;
-    for (uint8_t kind = 0; kind < PREDICTORS; kind++) {
-        struct column_predictor predictor = {.kind = kind};
+    for (unsigned kind = 0; kind < PREDICTORS; kind++) {
+        struct column_predictor predictor = {.kind = (uint8_t)kind};
         size_t sum = 0;
         for (size_t i = 0; i < count; i++)
             sum += changes[i] ? bit_length(to_residual(&predictor, changes[i])) : 0;
         if (sum < *n_bits) {
             *n_bits = sum;
-            best = kind;
+            best = predictor.kind;
         }
     }
     return best;

@@ -133,7 +133,7 @@ static int spool_point(struct exporter *exporter, const struct snapshot *snapsho
 static int spool_tick(struct exporter *exporter, const struct recorded_tick *tick,
                       struct error *error) {
     const struct snapshot *snapshot = tick->snapshot;
-    if (tick->is_new_layout) {
+    if (tick->is_new_layout || !exporter->is_selected) {
         free(exporter->is_selected);
         free(exporter->is_unknown);
         free(exporter->series_streams);

@@ -39,13 +39,13 @@ static int export(__typeof__(series_export_csv) *function, const char *glob,
 }
 
 Test(export, csv_keeps_a_label_in_one_cell_that_is_no_formula) {
-    host.name_prefix = "=1;=2,\"\\\n\t\x1b\u202e\u00e9";
+    host.name_prefix = "=1;=2,\"\\\n\t\x1b\u2028\u00e9";
     host_lay_out(&host);
     host_tick(&host, 1);
     cr_assert_eq(export(series_export_csv, "cpu_*", TIME_RANGE_ALL), 0);
     cr_expect_str_eq(text, "time,run,metric,labels,value,rate\n"
                            "2026-01-01T00:00:01.000Z,1,cpu_seconds_total,\"{\"\"container\"\":\"\""
-                           "=1\\u003b=2,\\u0022\\u005c\\u000a\\u0009\\u001b\\u202e\u00e90\"\"}\","
+                           "=1\\u003b=2,\\u0022\\u005c\\u000a\\u0009\\u001b\\u2028\u00e90\"\"}\","
                            "0.0000015,0\n");
 }
 
@@ -96,8 +96,9 @@ Test(export, a_spool_gives_back_what_has_gone_to_its_file) {
     setenv("TMPDIR", ".", true);
     CLEANUP(spool_freep) struct spool *spool = spool_new(4);
     size_t streams[] = {spool_add_stream(spool), spool_add_stream(spool)};
-    for (char letter = 'a'; letter <= 'm'; letter++)
-        cr_assert_eq(spool_write(spool, streams[letter % 2], &(struct buffer){&letter, 1}, &error),
+    char letters[] = "abcdefghijklm";
+    for (char *letter = letters; *letter; letter++)
+        cr_assert_eq(spool_write(spool, streams[*letter % 2], &(struct buffer){letter, 1}, &error),
                      0);
 
     CLEANUP(buffer_deinit) struct buffer piece = {0};
