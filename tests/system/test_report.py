@@ -273,7 +273,8 @@ def test_a_perf_map_that_is_written_later_names_recorded_samples(start, folder):
 @slow
 def test_a_stopped_profiler_holds_up_no_commit_and_is_caught_up_with(start, folder):
     directory = folder / "recorder"
-    pmud = wait_for_sampling(start(FAST_TICKS + HITS + recorder.recorder_section(directory)), "hits")
+    pmud = start(FAST_TICKS + HITS + recorder.recorder_section(directory))
+    wait_for_sampling(pmud, "hits")
     profiler = profiles.child_pid(pmud, "pmud-profiler")
     os.kill(profiler, signal.SIGSTOP)
     try:

@@ -12,5 +12,5 @@ struct recorded_response recorded_profile_select(struct recording *recording,
                                                  struct time_range range,
                                                  struct profile_selection *selection);
 struct recorded_response recorded_profile_answer(struct recording *recording,
-                                                 const struct recorded_request *request,
+                                                 const struct recorded_request *recorded,
                                                  struct buffer *body);
