@@ -1,6 +1,7 @@
 """A headless Chromium that can reach nothing but loopback."""
 
 import shutil
+from urllib.parse import parse_qsl, urlsplit
 
 from harness import host
 from selenium import webdriver
@@ -41,6 +42,31 @@ class Chromium(webdriver.Chrome):
         """The first text that holds `part`."""
         return host.wait_for(lambda: [text for text in self.texts(selector) if part in text],
                              f"{part!r} in {selector}")[0]
+
+    def linked(self):
+        """The parameters in the page's address."""
+        return dict(parse_qsl(urlsplit(self.current_url).query))
+
+    def settle(self):
+        """Returns once the charts are those of the address, with the numbers from before."""
+        host.wait_for(lambda: self.texts("main[aria-busy=false]")
+                      and self.texts("#legend:not([hidden]) #legend-before") != ["before: …"],
+                      "the charts")
+
+    def download(self, selector, folder, pattern):
+        """The file that a click gives."""
+        self.execute_cdp_cmd("Browser.setDownloadBehavior",
+                             {"behavior": "allow", "downloadPath": str(folder)})
+        self.find(selector).click()
+        path, = host.wait_for(lambda: list(folder.glob(pattern)), pattern)
+        return path
+
+    def touch(self, *steps):
+        """Each step has the (x, y) of each finger."""
+        kinds = ["touchStart", *(len(steps) - 1) * ["touchMove"], "touchEnd"]
+        for kind, fingers in zip(kinds, [*steps, []]):
+            self.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [
+                {"x": x, "y": y, "id": i} for i, (x, y) in enumerate(fingers)]})
 
     def complaints(self):
         """The console's errors and warnings since the last call."""

@@ -2,7 +2,8 @@
 
 import pytest
 from system.conftest import (actor, cgroups, folder, load, need_tool, neighbours,  # noqa: F401
-                             pytest_terminal_summary, root, start, start_prometheus, write_config)
+                             public_pmud, pytest_terminal_summary, root, start, start_prometheus,
+                             write_config)
 
 
 @pytest.fixture(scope="session")

@@ -43,6 +43,8 @@ class Handler(BaseHTTPRequestHandler):
                     entry.pop("cpus", None)
             status, body = 200, json.dumps(answer).encode()
             headers = {"Content-Type": "application/json"}
+        elif address.path in self.server.refusals:
+            status, body, headers = 403, self.server.refusals[address.path].encode(), {}
         else:
             response = self.server.pmud.request(self.path)
             status, body, headers = response.status, response.body, response.headers
@@ -59,9 +61,9 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serve(pmud):
-    """Gives a server whose `history` the test sets."""
+    """Gives a server whose `history` the test sets, and the `refusals` of its paths."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.pmud = pmud
+        server.pmud, server.refusals = pmud, {}
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         try:
             yield server

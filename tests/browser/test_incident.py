@@ -10,7 +10,6 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
-from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from harness import host
@@ -82,10 +81,6 @@ def seek(offset, count):
             os.lseek(LOAD.magic, offset, os.SEEK_SET)
 
 
-def linked(browser):
-    return dict(parse_qsl(urlsplit(browser.current_url).query))
-
-
 def test_the_rows_of_a_range_add_up_to_its_total(mock, browser):
     steady = [part(key, 20 * [100]) for key in "abc"]
     burst = part("burst", 19 * [None] + [5000])
@@ -135,11 +130,12 @@ def test_a_frozen_daemon_shows_as_stale_wherever_the_page_is_scrolled(pmud, brow
         for pid in pmud.pid, *host.children(pmud.pid):
             os.kill(pid, signal.SIGSTOP)
             thaw.callback(os.kill, pid, signal.SIGCONT)
-        # The browser's own timers run in order, however busy the machine is.
+        # The browser's own timers run in order, however busy the machine is. Three ticks are
+        # 0.6 s, and a slow browser is allowed another second.
         assert browser.execute_async_script("""setTimeout(() => {
             const status = document.querySelector("#status");
             arguments[0]([status.textContent, scrollY > 0, status.getBoundingClientRect().top > 0]);
-        }, 3000)""") == ["Stale", True, True]
+        }, 1900)""") == ["Stale", True, True]
     browser.wait_for_text("#status", "Live")
     assert [line for line in browser.complaints() if " 503 " not in line] == []
 
@@ -210,9 +206,7 @@ def test_on_a_phone_a_tap_holds_a_tick_and_no_text_is_cut(mock, browser):
         part(f"{'a-long-name-' * 6}{end}", rates if end else 40 * [0]) for end in (0, 1)]))
     browser.find(".canvas canvas")
     glass = browser.find(".glass").rect
-    point = {"x": glass["x"] + glass["width"] / 2, "y": glass["y"] + 20}
-    for kind, points in ("touchStart", [point]), ("touchEnd", []):
-        browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    browser.touch([(glass["x"] + glass["width"] / 2, glass["y"] + 20)])
     host.wait_for(lambda: browser.texts(".glass:focus"), "the tap to end")
     assert browser.texts("#moment")[0].startswith("At ") and browser.texts(".value") != ["39/s"]
     assert browser.execute_script("""return [...document.querySelectorAll("header *, li *")]
@@ -223,11 +217,8 @@ def test_on_a_phone_a_tap_holds_a_tick_and_no_text_is_cut(mock, browser):
 
 def test_a_chart_is_saved_as_a_picture(mock, browser, tmp_path):
     show_history(browser, mock, 40 * [1], metric("calls", list(range(40))))
-    browser.execute_cdp_cmd("Browser.setDownloadBehavior",
-                            {"behavior": "allow", "downloadPath": str(tmp_path)})
     browser.find(".canvas canvas")
-    browser.find(".more button").click()
-    picture, = host.wait_for(lambda: list(tmp_path.glob("calls-*.png")), "the picture")
+    picture = browser.download(".more button", tmp_path, "calls-*.png")
     has_line = browser.execute_async_script("""
         const [bytes, done] = arguments;
         createImageBitmap(new Blob([new Uint8Array(bytes)])).then(image => {
@@ -278,7 +269,7 @@ def test_a_copy_of_the_address_opens_the_same_view(pmud, change, browser):
     view = browser.texts("#moment, .card h3, .value")
     browser.find("#open-profile").click()
     browser.find("#profile-inline").click()
-    host.wait_for(lambda: "inline" in linked(browser), "the address")
+    host.wait_for(lambda: "inline" in browser.linked(), "the address")
     in_graph(browser, "true")
     period = browser.texts("#profile-range")
     address = browser.current_url
@@ -290,9 +281,9 @@ def test_a_copy_of_the_address_opens_the_same_view(pmud, change, browser):
     assert browser.find("#profile-inline").is_selected()
 
     browser.find("#profile-close").click()
-    host.wait_for(lambda: "profile" not in linked(browser), "the dialog to leave the address")
+    host.wait_for(lambda: "profile" not in browser.linked(), "the dialog to leave the address")
     assert browser.texts("#moment, .card h3, .value") == view
-    assert set(linked(browser)) == {"filter", "from", "to"}
+    assert set(browser.linked()) == {"filter", "from", "to"}
 
 
 def test_the_dialog_compares_filters_and_searches(pmud, change, browser):
@@ -303,7 +294,7 @@ def test_the_dialog_compares_filters_and_searches(pmud, change, browser):
         note = in_graph(browser, "graph.querySelector('.note tspan').parentNode.textContent")
         local_hour = browser.execute_script(
             "return new Date(1000 * arguments[0]).toTimeString().slice(0, 2)",
-            float(linked(browser)["from"]))
+            float(browser.linked()["from"]))
     finally:
         browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
     assert "UTC" not in note and f" {local_hour}:" in note

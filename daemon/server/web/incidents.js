@@ -5,7 +5,7 @@ import {selectPeriod} from "./focus.js";
 import {dateAndClock, formatSize, nameOfLength, nameOfPeriod, printable} from "./format.js";
 import {linked, navigate, periodParameters, windowParameters} from "./link.js";
 import {openProfile} from "./profile.js";
-import {burstOf, openIncident, recording} from "./recording.js";
+import {burstOf, hasIncidents, openIncident, recording} from "./recording.js";
 import {fetchJson, messageOf} from "./request.js";
 import {showWindow, shownWindow, windowAround} from "./zoom.js";
 
@@ -59,8 +59,8 @@ async function fetchIncidents(signal) {
 
 /** If this fails, the list says why when it is opened. */
 export function countIncidents() {
-  find("#open-incidents").hidden = recording.kind !== "rolling";
-  if (recording.kind === "rolling" && recording.contents)
+  find("#open-incidents").hidden = !hasIncidents();
+  if (hasIncidents() && recording.contents)
     fetchIncidents().catch(() => {});
 }
 
@@ -81,7 +81,7 @@ async function openList() {
 }
 
 export function openLinkedIncidents() {
-  if (linked("incidents") && recording.kind === "rolling")
+  if (linked("incidents") && hasIncidents())
     openList();
 }
 
@@ -102,7 +102,7 @@ export function showIncident() {
   find("#incident-zoom").onclick = () => showWindow(windowAround(burst), burst);
   const file = /** @type {HTMLAnchorElement} */ (find("#incident-file"));
   file.href = fileOf(incident);
-  file.hidden = find("#incident-close").hidden = recording.kind === "file";
+  file.hidden = find("#incident-close").hidden = !recording.incidentName;
 }
 
 find("#open-incidents").onclick = openList;

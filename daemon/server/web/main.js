@@ -127,7 +127,7 @@ async function fetchWindow(window, signal) {
 /** @param {AbortSignal} signal */
 async function showPast(signal) {
   stopPolling();
-  status.past = recording.kind === "file" ? "File" : linked("incident") ? "Incident" : "Past";
+  status.past = linked("incident") ? "Incident" : recording.kind === "file" ? "File" : "Past";
   showStatus();
   const {contents, incidentName, kind} = recording;
   if (!contents || incidentName !== linked("incident") || (kind === "rolling" && ageOfContents() > CONTENTS_SECONDS))

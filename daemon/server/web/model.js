@@ -10,7 +10,7 @@
  * @typedef {{name: string, up: boolean, coverage?: number, failures: Failure[]}} Section
  * @typedef {{name: string, over_seconds?: number}} Trace
  * @typedef {{name: string, location?: string, events?: string, cgroups?: string, containers?: string}} Definition
- * @typedef {{from?: number, to?: number, what: string, cause: string}} Missing
+ * @typedef {{from?: number | null, to?: number | null, what: string, cause: string}} Missing
  *
  * @typedef {object} Metric
  * @property {string} name

@@ -28,14 +28,15 @@ import {addressOf, fetchJson} from "./request.js";
  * @property {Record<string, string>} [labels]
  *
  * @typedef {object} Contents The answer of /recording.json.
- * @property {number} [from]
- * @property {number} [to]
+ * @property {number | null} from
+ * @property {number | null} to
  * @property {number} bytes
  * @property {string} [name]
  * @property {(Period & {host?: string, kernel?: string, cpu?: string})[]} runs
  * @property {Mark[]} marks
  * @property {Missing[]} missing
  * @property {Incident} [incident]
+ * @property {boolean} [incidents] Whether it is a recorder's folder, which has a list of them.
  */
 
 export const NO_RECORDER = "This pmud keeps no recording, so the page has only the last minutes. " +
@@ -80,8 +81,13 @@ export async function fetchContents(signal) {
  * @returns {Period | null}
  */
 export function extent() {
-  const {from = 0, to = 0} = recording.contents ?? {};
+  const from = recording.contents?.from ?? 0;
+  const to = recording.contents?.to ?? 0;
   return from < to ? {from, to: to + (isGrowing() ? ageOfContents() : 0)} : null;
+}
+
+export function hasIncidents() {
+  return recording.kind === "rolling" || recording.incidentName !== "" || recording.contents?.incidents === true;
 }
 
 /**

@@ -58,7 +58,8 @@ export function showStrip() {
     drawItems([
       ...contents.runs.map(run =>
         ({from: run.from, to: run === last && run.to > ongoing ? whole.to : run.to, className: "run", title: ""})),
-      ...contents.missing.map(({from = all.from, to = all.to}) => ({from, to, className: "missing", title: "Damaged"})),
+      ...contents.missing.map(({from, to}) =>
+        ({from: from ?? all.from, to: to ?? all.to, className: "missing", title: "Damaged"})),
       ...marks,
     ]);
     setText(find("#strip-from"), nameOfTime(all.from));

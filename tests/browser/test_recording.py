@@ -1,0 +1,297 @@
+"""Moving through a recording on the page: a made-up week, written by the real recorder's code."""
+
+import json
+import shutil
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+from harness import host
+from harness.marks import slow
+from harness.recorder import commit, recorder_section
+from harness.synthetic import SPIKE_HITS, START, WEEK, write_recording
+from harness.view import View
+from synthetic import history, metric, serve
+
+pytest.importorskip("selenium", reason="missing tool: python3-selenium")
+from selenium.webdriver import ActionChains  # noqa: E402
+
+DAY = 86400
+INTERVAL = 20
+# In seconds since the start.
+SPIKE, GAP, RELOAD, FAILURE = 4 * DAY + 12340, 2 * DAY, 6 * DAY, DAY
+REQUESTS = '[data-chart="requests"]'
+EARLIER = '[data-chart="requests (as defined earlier)"]'
+# Where the charts begin, right of their labels.
+AXIS_PIXELS = 52
+HOSTILE = '<img src=x onerror="document.title=1">\u202e'
+
+
+@contextmanager
+def viewing(path, browser):
+    with View(path) as view:
+        if b"<script" not in view.get("/"):
+            pytest.skip("missing tool: built without dygraphs")
+        yield view
+        browser.get("about:blank")
+
+
+@pytest.fixture(scope="module")
+def week(tmp_path_factory, chromium):
+    path = write_recording(tmp_path_factory.mktemp("week"), seconds=WEEK, interval=INTERVAL,
+                           spike=SPIKE, gap=GAP, gap_seconds=DAY // 2, redefine=RELOAD,
+                           failure=FAILURE, failure_seconds=600)
+    with viewing(path, chromium) as view:
+        yield view
+
+
+def visit(browser, server, **link):
+    """Times are in seconds since the start."""
+    browser.visit(server.port, "/?" + "&".join(
+        f"{name.rstrip('_')}={value if isinstance(value, str) else START + value}"
+        for name, value in link.items()))
+    browser.settle()
+
+
+def window(browser):
+    browser.settle()
+    link = host.wait_for(lambda: "start" in browser.linked() and browser.linked(), "the address")
+    return float(link["start"]) - START, float(link["end"]) - START
+
+
+def press(browser, key):
+    ActionChains(browser, 0).send_keys(key).perform()
+    return window(browser)
+
+
+def place_of(browser, card, seconds):
+    """The point of the screen at which a card's chart has that time."""
+    start, end = window(browser)
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", browser.find(card))
+    browser.find(f"{card} canvas")
+    box = browser.execute_script("return arguments[0].getBoundingClientRect().toJSON()",
+                                 browser.find(f"{card} .glass"))
+    x = AXIS_PIXELS + (box["width"] - AXIS_PIXELS - 1) * (seconds - start) / (end - start)
+    return round(box["x"] + x), round(box["y"] + 40)
+
+
+def point_at(browser, card, seconds):
+    actions = ActionChains(browser, 0)
+    actions.w3c_actions.pointer_action.move_to_location(*place_of(browser, card, seconds))
+    actions.perform()
+
+
+def drag(browser, card, first, last):
+    start, end = place_of(browser, card, first), place_of(browser, card, last)
+    actions = ActionChains(browser, 0)
+    pointer = actions.w3c_actions.pointer_action
+    pointer.move_to_location(*start).pointer_down().move_to_location(*end).pointer_up()
+    actions.perform()
+
+
+def coloured_height(browser, card, seconds, reach=2):
+    """How far up a chart's lines and bands reach around that time, from 0 to 1. Grey is no colour,
+    and neither is the red of a trigger's mark."""
+    x, _ = place_of(browser, card, seconds)
+    return browser.execute_script("""
+        const [canvas, x, reach] = arguments, width = 2 * reach + 1, height = canvas.height - 18;
+        const copy = new OffscreenCanvas(width, height).getContext("2d");
+        copy.drawImage(canvas, Math.round(canvas.getBoundingClientRect().x) - x + reach, 0);
+        const {data} = copy.getImageData(0, 0, width, height);
+        const first = data.findIndex((red, i) =>
+            i % 4 === 0 && data[i + 3] > 50 && data[i + 2] > red + 40);
+        return first < 0 ? 0 : 1 - first / 4 / width / height;
+        """, browser.find(f"{card} canvas"), x, reach)
+
+
+def zoom_to_the_spike(browser, card, interval, rate):
+    assert window(browser) == pytest.approx((0, WEEK), abs=interval)
+    assert browser.texts(f"{card} .beside button") == [f"peak {rate}"]
+    assert coloured_height(browser, card, SPIKE) > 0.8 > 0.1 > coloured_height(browser, card, DAY / 2)
+    for _ in range(4):
+        if not browser.find("#legend-band").is_displayed():
+            break
+        drag(browser, card, *(SPIKE + sign * (window(browser)[1] - window(browser)[0]) / 40
+                              for sign in (-1, 1)))
+        browser.settle()
+        assert browser.texts(f"{card} .beside button") == [f"peak {rate}"]
+    assert browser.texts("#legend-mean") == [f"each tick of {interval} s"]
+    browser.find(f"{card} .beside button").click()
+    browser.settle()
+    assert press(browser, "+") == (SPIKE - interval, SPIKE)
+    assert browser.texts(f"{card} .value, {card} li:nth-child(2) :is(span, b)")[:2] == [rate, "burst"]
+
+
+def test_zoom_goes_from_a_week_to_the_one_tick_of_a_spike(week, browser):
+    visit(browser, week, filter="requests")
+    assert browser.texts("#status, #source b") == ["File", "made-up"]
+    zoom_to_the_spike(browser, EARLIER, INTERVAL, f"{(SPIKE_HITS / INTERVAL + 450) / 1000:.1f}k/s")
+
+
+@slow
+def test_so_it_does_with_a_tick_every_second(tmp_path, browser):
+    with viewing(write_recording(tmp_path, seconds=WEEK, spike=SPIKE), browser) as view:
+        visit(browser, view, filter="requests")
+        zoom_to_the_spike(browser, REQUESTS, 1, "1M/s")
+
+
+def test_keys_presets_typed_times_the_strip_and_back_move_the_window(week, browser):
+    visit(browser, week, filter="queue", start=4 * DAY, end=5 * DAY)
+    assert press(browser, "[") == (3.5 * DAY, 4.5 * DAY)
+    assert press(browser, "+") == (3.875 * DAY, 4.125 * DAY)
+    assert press(browser, "]") == (4 * DAY, 4.25 * DAY)
+    assert press(browser, "-") == (3.625 * DAY, 4.625 * DAY)
+    moment = browser.texts("#moment, .value")
+    browser.find('[data-last="3600"]').click()
+    assert window(browser) == (WEEK - 3600, WEEK) == press(browser, "]")
+    browser.back()
+    assert window(browser) == (3.625 * DAY, 4.625 * DAY)
+    assert browser.texts("#moment, .value") == moment
+
+    strip = browser.find("#strip")
+    ActionChains(browser, 0).move_to_element(strip).click_and_hold().move_by_offset(
+        strip.rect["width"] // 7, 0).release().perform()
+    assert window(browser) == pytest.approx((3.5 * DAY, 4.5 * DAY), abs=DAY / 50)
+
+    browser.execute_script("""
+        document.querySelectorAll("#times input").forEach((input, i) => {
+            const time = new Date(1000 * arguments[i]);
+            input.valueAsNumber = time - 60000 * time.getTimezoneOffset();
+            input.dispatchEvent(new Event("input", {bubbles: true}));
+        });""", START + 600, START + 1200)
+    browser.find("#times button").click()
+    assert window(browser) == (600, 1200)
+
+
+def test_fingers_zoom_on_a_phone(week, browser):
+    browser.emulate(360, 700)
+    visit(browser, week, filter="queue", start=3 * DAY, end=5 * DAY)
+    assert browser.execute_script("return document.documentElement.scrollWidth") == 360
+
+    def fingers(*days):
+        return [place_of(browser, ".card", day * DAY) for day in days]
+
+    def after_touch(*steps):
+        former = window(browser)
+        browser.touch(*steps)
+        host.wait_for(lambda: window(browser) != former, "another window")
+        return window(browser)
+    assert after_touch(fingers(3.8, 4.2), fingers(3.6, 4.4), fingers(3.2, 4.8)) == pytest.approx(
+        (3.75 * DAY, 4.25 * DAY), abs=DAY / 50)
+    assert after_touch(fingers(3.9), fingers(4), fingers(4.1)) == pytest.approx(
+        (3.9 * DAY, 4.1 * DAY), abs=DAY / 50)
+    browser.find('#zoom [data-key="-"]').click()
+    assert window(browser) == pytest.approx((3.6 * DAY, 4.4 * DAY), abs=DAY / 10)
+
+
+def test_a_gap_is_a_gap_and_marks_have_their_text(week, browser):
+    visit(browser, week, filter="requests")
+    assert coloured_height(browser, EARLIER, GAP + DAY / 4) == 0
+    assert coloured_height(browser, EARLIER, GAP - DAY / 4) > 0
+    point_at(browser, EARLIER, GAP + DAY / 4)
+    assert browser.texts("#moment")[0].startswith("Not recorded: ")
+    assert browser.texts(f"{EARLIER} .value") == ["–"]
+    for seconds, text in ((GAP, "pmud stopped"), (SPIKE, "the trigger burst fired"),
+                          (RELOAD, "the config was reloaded")):
+        point_at(browser, EARLIER, seconds)
+        assert text in browser.texts(f"{EARLIER} .flag")[0]
+    assert browser.texts("#marks b") == ["start", "stop", "start", "trigger", "reload"]
+    assert len(browser.texts("#strip .run")) == 2 and len(browser.texts("#strip .mark")) == 5
+    assert 'no tracepoint "made:up"' in browser.wait_for_text(".problem", "Failed in this time")
+
+    visit(browser, week, start=GAP + 600, end=GAP + 1200)
+    assert browser.texts(".card") == []
+    browser.wait_for_text(".problem", "Nothing was recorded in ")
+
+
+def test_a_range_stands_beside_the_one_before_it(week, browser):
+    def means(first, last):
+        answer = json.loads(week.get(
+            f"/history.json?from={START + first + 1}&to={START + last}&parts=99&cpus=none"))
+        waits, = (entry for entry in answer["metrics"] if entry["section"] == "cpu_wait")
+        assert answer["step_seconds"] == 0
+        return {(part["labels"]["cgroup"], part["labels"]["culprit"]):
+                sum(part["values"]) / len(part["values"]) for part in waits["parts"]}
+
+    visit(browser, week, start=SPIKE - 600, end=SPIKE + 600, from_=SPIKE, to=SPIKE + 100)
+    before, peak, mean = browser.texts(f"{REQUESTS} li:has(span:is(:not(:empty))) > :is(small, b)")[:3]
+    assert browser.texts(f"{REQUESTS} .beside span") == ["before 10.4k/s"]
+    assert all(text.endswith("/s") and "k" not in text for text in (before, peak, mean))
+
+    culprit = browser.texts(".matrix thead th")[2]
+    victim = browser.texts(".matrix tbody th span")[0]
+    shown = browser.texts(".matrix tbody tr:first-child td:nth-of-type(2) > *")
+    assert list(map(float, shown)) == pytest.approx(
+        [1000 * means(first, first + 100)[f"/{victim}", f"/{culprit}"]
+         for first in (SPIKE, SPIKE - 100)], abs=0.11)
+
+
+def test_a_strangers_text_stays_text_and_damage_is_named(tmp_path, browser):
+    path = shutil.copy(write_recording(tmp_path / "made", seconds=600), tmp_path / "<b>.pmud")
+    incident = {"trigger": HOSTILE, "condition": HOSTILE, "name": HOSTILE, "time": START + 60,
+                "since": START + 50, "until": START + 70, "labels": {HOSTILE: HOSTILE}}
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE runs SET checksum = NULL, description = ?",
+                         [json.dumps({"host": HOSTILE, "kernel": HOSTILE, "cpu": [HOSTILE]})])
+        database.execute("UPDATE marks SET checksum = NULL, details = ?",
+                         [json.dumps({"text": HOSTILE, "config": HOSTILE})])
+        database.execute("INSERT INTO properties VALUES (1, ?, NULL)",
+                         [json.dumps({"incident": incident})])
+        database.execute("UPDATE contents SET frame = zeroblob(9) WHERE id IN (SELECT id FROM"
+                         " blocks WHERE ? BETWEEN from_ns AND to_ns)", [(START + 330) * 10**9])
+    with viewing(path, browser) as view:
+        visit(browser, view, config="yes")
+        spelt = HOSTILE.replace("\u202e", "\\u{202e}")
+        assert browser.texts("#source b, #incident code, #marks span, #config-text") == 4 * [spelt]
+        assert browser.texts("main img, dialog img") == [] and spelt in browser.title
+        browser.wait_for_text(".problem", "Parts of the recording cannot be read")
+        assert browser.texts("#strip .missing")
+        assert browser.find("#legend-gap").is_displayed()
+
+
+def test_a_link_from_the_live_page_still_opens_after_a_restart(start, folder, load, browser):
+    config = ("[daemon]\ninterval = 100ms\n" + recorder_section(folder / "recordings")
+              + load.section(per="host"))
+    pmud = start(config)
+    if b"<script" not in pmud.get("/"):
+        pytest.skip("missing tool: built without dygraphs")
+    commit(pmud, folder / "recordings")
+    first = time.time()
+    load.make(1000)
+    pmud.wait_for_tick()
+    last = time.time()
+    pmud.stop()
+    pmud = start(config)
+    commit(pmud, folder / "recordings")
+    browser.visit(pmud.port, f"/?from={first}&to={last}")
+    browser.wait_for_text("#status", "Past")
+    browser.settle()
+    assert browser.texts(".value") != ["0/s"] and browser.find("#legend-gap").is_displayed()
+    assert browser.texts("#marks b")[-3:] == ["stop", "start", "reload"]
+    browser.find("#live").click()
+    browser.wait_for_text("#status", "Live")
+    browser.wait_for_text("#moment", "every 0.1 s")
+    assert browser.texts(".value") == ["0/s"] and not browser.find(".beside").is_displayed()
+    browser.get("about:blank")
+
+
+def test_it_says_why_there_is_no_recording(show, browser, load):
+    pmud = show(load.section())
+    assert "add a [recorder] section" in browser.texts("#no-recording")[0]
+    browser.visit(pmud.port, f"/?start={START}&end={START + 60}")
+    browser.wait_for_text(".problem", "add a [recorder] section")
+
+    # On loopback pmud refuses nobody, so this stands in for its answer to another host.
+    with serve(pmud) as mock:
+        mock.history = history([1], metric("calls", [1]), recording="rolling")
+        mock.refusals = {"/recording.json": "recordings are served only with authentication"}
+        browser.visit(mock.server_port)
+        assert "ssh -L" in browser.wait_for_text("#no-recording", "only with authentication")
+        browser.visit(mock.server_port, f"/?start={START}&end={START + 60}")
+        browser.wait_for_text(".problem", "only with authentication")
+        assert browser.texts(".card") == []
+        browser.find("#live").click()
+        browser.find(".card")
+        browser.get("about:blank")
+    assert [line for line in browser.complaints() if " 403 " not in line] == []
