@@ -1,6 +1,7 @@
 """Moving through a recording on the page: a made-up week, written by the real recorder's code."""
 
 import json
+import re
 import shutil
 import sqlite3
 import time
@@ -10,7 +11,7 @@ import pytest
 from harness import host
 from harness.marks import slow
 from harness.recorder import commit, recorder_section
-from harness.synthetic import SPIKE_HITS, START, WEEK, write_recording
+from harness.synthetic import FAMILIES, SPIKE_HITS, START, WEEK, Tick, hits_of, write_recording
 from harness.view import View
 from synthetic import history, metric, serve
 
@@ -23,6 +24,7 @@ INTERVAL = 20
 SPIKE, GAP, RELOAD, FAILURE = 4 * DAY + 12340, 2 * DAY, 6 * DAY, DAY
 REQUESTS = '[data-chart="requests"]'
 EARLIER = '[data-chart="requests (as defined earlier)"]'
+QUEUE = '[data-chart="queue"]'
 # Where the charts begin, right of their labels.
 AXIS_PIXELS = 52
 HOSTILE = '<img src=x onerror="document.title=1">\u202e'
@@ -92,48 +94,70 @@ def drag(browser, card, first, last):
 
 def coloured_height(browser, card, seconds, reach=2):
     """How far up a chart's lines and bands reach around that time, from 0 to 1. Grey is no colour,
-    and neither is the red of a trigger's mark."""
+    and a mark's line is broken."""
     x, _ = place_of(browser, card, seconds)
     return browser.execute_script("""
         const [canvas, x, reach] = arguments, width = 2 * reach + 1, height = canvas.height - 18;
         const copy = new OffscreenCanvas(width, height).getContext("2d");
         copy.drawImage(canvas, Math.round(canvas.getBoundingClientRect().x) - x + reach, 0);
         const {data} = copy.getImageData(0, 0, width, height);
-        const first = data.findIndex((red, i) =>
-            i % 4 === 0 && data[i + 3] > 50 && data[i + 2] > red + 40);
-        return first < 0 ? 0 : 1 - first / 4 / width / height;
+        const isColoured = pixel => {
+            const [red, green, blue, alpha] = data.slice(4 * pixel, 4 * pixel + 4);
+            return alpha > 50 && Math.max(red, green, blue) - Math.min(red, green, blue) > 60;
+        };
+        const columns = [...Array(width).keys()];
+        const isSolid = y => columns.some(x => [0, 1, 2, 3, 4].every(
+            below => isColoured((y + below) * width + x)));
+        return 1 - ([...Array(height - 4).keys()].find(isSolid) ?? height) / height;
         """, browser.find(f"{card} canvas"), x, reach)
 
 
-def zoom_to_the_spike(browser, card, interval, rate):
+def true_mean(family, series, first, last, interval=INTERVAL):
+    """The rate of those series together, by the formula that made the recording."""
+    return sum(hits_of(FAMILIES[family], index, Tick(0, interval, 1000 * end), {"interval": interval})
+               for index in series
+               for end in range(first + interval, last + 1, interval)) / (last - first)
+
+
+def rates(browser, selector):
+    """The numbers in those texts, which have three digits."""
+    found = (re.search(r"([\d.]+)([kM]?)/s", text).groups() for text in browser.texts(selector))
+    return pytest.approx([float(digits) * {"": 1, "k": 1e3, "M": 1e6}[prefix]
+                          for digits, prefix in found], rel=0.006)
+
+
+def zoom_to_the_spike(browser, card, interval):
+    peak = SPIKE_HITS / interval + true_mean(0, range(3), SPIKE - interval, SPIKE, interval)
     assert window(browser) == pytest.approx((0, WEEK), abs=interval)
-    assert browser.texts(f"{card} .beside button") == [f"peak {rate}"]
-    assert coloured_height(browser, card, SPIKE) > 0.8 > 0.1 > coloured_height(browser, card, DAY / 2)
+    assert [peak] == rates(browser, f"{card} .beside button")
+    assert coloured_height(browser, card, SPIKE) > 0.8
+    assert coloured_height(browser, card, DAY / 2) < 0.1
     for _ in range(4):
         if not browser.find("#legend-band").is_displayed():
             break
         drag(browser, card, *(SPIKE + sign * (window(browser)[1] - window(browser)[0]) / 40
                               for sign in (-1, 1)))
         browser.settle()
-        assert browser.texts(f"{card} .beside button") == [f"peak {rate}"]
+        assert [peak] == rates(browser, f"{card} .beside button")
     assert browser.texts("#legend-mean") == [f"each tick of {interval} s"]
     browser.find(f"{card} .beside button").click()
     browser.settle()
     assert press(browser, "+") == (SPIKE - interval, SPIKE)
-    assert browser.texts(f"{card} .value, {card} li:nth-child(2) :is(span, b)")[:2] == [rate, "burst"]
+    assert [peak] == rates(browser, f"{card} .value")
+    assert browser.texts(f"{card} li:nth-child(2) span") == ["burst"]
 
 
 def test_zoom_goes_from_a_week_to_the_one_tick_of_a_spike(week, browser):
     visit(browser, week, filter="requests")
     assert browser.texts("#status, #source b") == ["File", "made-up"]
-    zoom_to_the_spike(browser, EARLIER, INTERVAL, f"{(SPIKE_HITS / INTERVAL + 450) / 1000:.1f}k/s")
+    zoom_to_the_spike(browser, EARLIER, INTERVAL)
 
 
 @slow
 def test_so_it_does_with_a_tick_every_second(tmp_path, browser):
     with viewing(write_recording(tmp_path, seconds=WEEK, spike=SPIKE), browser) as view:
         visit(browser, view, filter="requests")
-        zoom_to_the_spike(browser, REQUESTS, 1, "1M/s")
+        zoom_to_the_spike(browser, REQUESTS, 1)
 
 
 def test_keys_presets_typed_times_the_strip_and_back_move_the_window(week, browser):
@@ -186,16 +210,16 @@ def test_fingers_zoom_on_a_phone(week, browser):
 
 
 def test_a_gap_is_a_gap_and_marks_have_their_text(week, browser):
-    visit(browser, week, filter="requests")
-    assert coloured_height(browser, EARLIER, GAP + DAY / 4) == 0
-    assert coloured_height(browser, EARLIER, GAP - DAY / 4) > 0
-    point_at(browser, EARLIER, GAP + DAY / 4)
+    visit(browser, week, filter="queue")
+    assert coloured_height(browser, QUEUE, GAP + DAY / 4) == 0
+    assert coloured_height(browser, QUEUE, GAP - DAY / 4) > 0.5
+    point_at(browser, QUEUE, GAP + DAY / 4)
     assert browser.texts("#moment")[0].startswith("Not recorded: ")
-    assert browser.texts(f"{EARLIER} .value") == ["–"]
+    assert browser.texts(f"{QUEUE} .value") == ["–"]
     for seconds, text in ((GAP, "pmud stopped"), (SPIKE, "the trigger burst fired"),
                           (RELOAD, "the config was reloaded")):
-        point_at(browser, EARLIER, seconds)
-        assert text in browser.texts(f"{EARLIER} .flag")[0]
+        point_at(browser, QUEUE, seconds)
+        assert text in browser.texts(f"{QUEUE} .flag")[0]
     assert browser.texts("#marks b") == ["start", "stop", "start", "trigger", "reload"]
     assert len(browser.texts("#strip .run")) == 2 and len(browser.texts("#strip .mark")) == 5
     assert 'no tracepoint "made:up"' in browser.wait_for_text(".problem", "Failed in this time")
@@ -206,25 +230,19 @@ def test_a_gap_is_a_gap_and_marks_have_their_text(week, browser):
 
 
 def test_a_range_stands_beside_the_one_before_it(week, browser):
-    def means(first, last):
-        answer = json.loads(week.get(
-            f"/history.json?from={START + first + 1}&to={START + last}&parts=99&cpus=none"))
-        waits, = (entry for entry in answer["metrics"] if entry["section"] == "cpu_wait")
-        assert answer["step_seconds"] == 0
-        return {(part["labels"]["cgroup"], part["labels"]["culprit"]):
-                sum(part["values"]) / len(part["values"]) for part in waits["parts"]}
+    picked, before = (DAY // 2, DAY // 2 + 100), (DAY // 2 - 100, DAY // 2)
+    visit(browser, week, start=DAY // 2 - 600, end=DAY // 2 + 600, from_=picked[0], to=picked[1])
+    assert [true_mean(0, range(3), *times) for times in (picked, before)] == rates(
+        browser, f"{REQUESTS} :is(.value, .beside span)")
+    assert browser.texts(f"{REQUESTS} li:nth-child(2) span") == ["k2"]
+    assert [true_mean(0, [2], *times) for times in (before, picked)] == rates(
+        browser, f"{REQUESTS} li:nth-child(2) > :is(small:first-of-type, b)")
 
-    visit(browser, week, start=SPIKE - 600, end=SPIKE + 600, from_=SPIKE, to=SPIKE + 100)
-    before, peak, mean = browser.texts(f"{REQUESTS} li:has(span:is(:not(:empty))) > :is(small, b)")[:3]
-    assert browser.texts(f"{REQUESTS} .beside span") == ["before 10.4k/s"]
-    assert all(text.endswith("/s") and "k" not in text for text in (before, peak, mean))
-
-    culprit = browser.texts(".matrix thead th")[2]
-    victim = browser.texts(".matrix tbody th span")[0]
+    victim, culprit = (int(browser.texts(selector)[0][1]) for selector in (
+        ".matrix tbody th span", ".matrix thead th:nth-child(3)"))
     shown = browser.texts(".matrix tbody tr:first-child td:nth-of-type(2) > *")
     assert list(map(float, shown)) == pytest.approx(
-        [1000 * means(first, first + 100)[f"/{victim}", f"/{culprit}"]
-         for first in (SPIKE, SPIKE - 100)], abs=0.11)
+        [true_mean(2, [4 * victim + culprit], *times) / 10 for times in (picked, before)], abs=0.11)
 
 
 def test_a_strangers_text_stays_text_and_damage_is_named(tmp_path, browser):

@@ -1,4 +1,5 @@
 // The list of a breakdown over a span. For rates, its rows add up to the total.
+import {focus} from "./focus.js";
 import {highest, mean} from "./model.js";
 
 /**
@@ -11,6 +12,8 @@ import {highest, mean} from "./model.js";
 const MAX_ROWS = 10;
 /** The history has six digits, so a difference under this share of the total is only rounding. */
 const ROUNDING = 2e-5;
+/** The means of many recorded ticks have about three. */
+const COARSE_ROUNDING = 3e-3;
 
 /**
  * For each tick, what the total has beyond these rows.
@@ -21,7 +24,7 @@ function restOf(total, rows) {
     if (value === null)
       return null;
     const rest = rows.reduce((left, row) => left - (row.values[i] ?? 0), value);
-    return Math.abs(rest) > ROUNDING * Math.abs(value) ? rest : 0;
+    return Math.abs(rest) > (focus.isCoarse ? COARSE_ROUNDING : ROUNDING) * Math.abs(value) ? rest : 0;
   });
 }
 

@@ -10,8 +10,9 @@ import {CpuCard, HistogramCard} from "./heat.js";
 import {linked} from "./link.js";
 import {MatrixCard} from "./matrix.js";
 import {MetricTreeCard, PerfMetricCard, isInTree} from "./metric-tree.js";
-import {highest} from "./model.js";
+import {highest, periodOfHistory} from "./model.js";
 import {explainAbsence} from "./problems.js";
+import {openIncident} from "./recording.js";
 import {LatencyCard, TraceBreakdownCard, TraceCard, traceOf} from "./trace-cards.js";
 import {hasCulprits} from "./waits.js";
 
@@ -22,9 +23,10 @@ import {hasCulprits} from "./waits.js";
  */
 
 const GROUPS = [
-  "overview", "topdown", "contention", "containers", "processes", "histograms", "traces", "breakdowns", "rates",
-  "gauges",
+  "condition", "overview", "topdown", "contention", "containers", "processes", "histograms", "traces", "breakdowns",
+  "rates", "gauges",
 ];
+const FULL_WIDTH = ["topdown", "contention"];
 
 /** @type {Map<string, Card>} */
 let cards = new Map();
@@ -66,11 +68,16 @@ function allCardSpecs(history) {
   const perCpu = metrics.filter(metric => metric.cpus && metric.per_cpu).pop();
   const share = metrics.find(isTopDown);
   const latest = new Map(metrics.map(metric => [metric.name, metric]));
+  // What made an incident's trigger fire comes first.
+  /** @type {string[]} */
+  const operands = String(openIncident()?.condition ?? "").match(/\w+/g) ?? [];
   return [
     ...perCpu ? [{key: "cpus", group: "overview", Kind: CpuCard, title: "By CPU", metric: perCpu}] : [],
     ...share ? [{key: "topdown", group: "overview", Kind: TopDownCard, title: "Top-down", metric: share}] : [],
     ...metrics.filter(metric => !profiles.includes(metric.section))
-      .flatMap(metric => cardSpecsOf(history, metric, latest)),
+      .flatMap(metric => cardSpecsOf(history, metric, latest))
+      .map(spec => operands.includes(spec.metric.section) && !FULL_WIDTH.includes(spec.group)
+        ? {...spec, group: "condition"} : spec),
   ];
 }
 
@@ -79,7 +86,7 @@ function describeMoment() {
   const {times, interval} = focus;
   const span = chosenSpan();
   if (times.length === 0)
-    return focus.window ? nameOfPeriod(focus.window) : "";
+    return focus.window?.to ? nameOfPeriod(focus.window) : "";
   if (!span && !focus.window)
     return `${clock(times[times.length - 1], interval < 1)} \u00b7 every ${interval} s`;
   if (span && !focus.durations.slice(span[0], span[1] + 1).some(Boolean) && focus.window)
@@ -99,10 +106,8 @@ function showLegend({step_seconds: step = 0}) {
     : `each tick of ${formatValue(focus.interval, "s")}`);
   find("#legend-band").hidden = !focus.isCoarse;
   find("#legend-gap").hidden = focus.gaps.length === 0;
-  const end = before?.times[before.times.length - 1];
-  setText(find("#legend-before"), error ? `before: ${error}` : !before ? "before: \u2026"
-    : end === undefined ? "before: not recorded"
-    : `before: mean of ${nameOfPeriod({from: before.times[0] - (before.durations?.[0] ?? 0), to: end})}`);
+  setText(find("#legend-before"), `before: ${error || (!before ? "\u2026"
+    : before.times.length === 0 ? "not recorded" : `mean of ${nameOfPeriod(periodOfHistory(before))}`)}`);
 }
 
 /**

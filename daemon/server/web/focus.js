@@ -1,6 +1,6 @@
 // The time axis, the cursor and the selected range, which all charts share. A point of the axis is a
 // tick, or in a long window of a recording several ticks.
-import {SLACK_SECONDS, lengthOf} from "./model.js";
+import {SLACK_SECONDS, lengthOf, periodOfHistory} from "./model.js";
 
 /**
  * @typedef {import("./model.js").Span} Span
@@ -18,6 +18,8 @@ export const focus = {
    * @type {number[]}
    */
   durations: [],
+  /** When the first point begins. */
+  start: 0,
   /** The seconds of a tick. */
   interval: 1,
   /** Whether a point may be more than one tick. */
@@ -62,12 +64,13 @@ export const focus = {
 export function setTimes(history, window, marks) {
   const {times} = history;
   focus.times = times;
+  focus.start = periodOfHistory(history).from;
   focus.durations = history.durations ?? times.map((_, i) => lengthOf(times, i));
   focus.interval = history.interval_seconds || focus.interval;
   focus.isCoarse = Boolean(history.step_seconds);
   focus.window = window;
-  const first = window?.from ?? startOf(0);
-  focus.marks = marks.filter(({time}) => time >= first - SLACK_SECONDS);
+  const shown = window ?? {from: focus.start, to: Infinity};
+  focus.marks = marks.filter(({time}) => time >= shown.from - SLACK_SECONDS && time <= shown.to + SLACK_SECONDS);
   focus.gaps = [];
   if (!window || times.length === 0)
     return;
@@ -136,7 +139,7 @@ export function showsPickedRange() {
  * @param {number} index
  */
 export function startOf(index) {
-  return index > 0 ? focus.times[index - 1] : focus.times[0] - focus.durations[0];
+  return index > 0 ? focus.times[index - 1] : focus.start;
 }
 
 /** @param {Span} span @returns {Period} */

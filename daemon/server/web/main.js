@@ -12,7 +12,8 @@ import {chooseCpus} from "./model.js";
 import {onZoomKey, showPicker} from "./picker.js";
 import {showProblems} from "./problems.js";
 import {offerProfiles, openLinkedProfile, openProfile} from "./profile.js";
-import {NO_RECORDER, ageOfContents, burstOf, extent, fetchContents, openIncident, recording} from "./recording.js";
+import {NO_RECORDER, ageOfContents, burstOf, extent, fetchContents, marksWith, openIncident, recording}
+  from "./recording.js";
 import {LatestRequest, fetchRecorded, messageOf} from "./request.js";
 import {showStatus, status} from "./status.js";
 import {followTheme} from "./theme.js";
@@ -58,7 +59,7 @@ function redraw() {
 /** @param {History} history @param {Period | null} window */
 function show(history, window) {
   shown = history;
-  setTimes(history, window, history.marks ?? recording.contents?.marks ?? []);
+  setTimes(history, window, marksWith(history));
   setText(find("#version"), `pmud ${history.pmud_version}`);
   offerProfiles(history.profiles);
   showIncident();
@@ -166,7 +167,6 @@ async function followLink() {
       return;
     // The charts of another time must not stand under this address.
     pastError = messageOf(error);
-    prepareToRestore(null);
     show(emptyHistory(), linkedWindow() ?? {from: 0, to: 0});
   }
 }

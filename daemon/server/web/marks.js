@@ -35,7 +35,7 @@ export function paintGaps(context, graph) {
 }
 
 /**
- * A line for each mark, and its kind where there is room. Triggers are drawn last, so that none is covered.
+ * A line for each mark, and its kind where there is room. Of marks that share a pixel, a trigger is drawn.
  * @param {CanvasRenderingContext2D} context @param {Dygraph} graph
  */
 export function paintMarks(context, graph) {
@@ -49,20 +49,20 @@ export function paintMarks(context, graph) {
   }
   const places = [...byPixel.keys()].sort((a, b) => a - b);
   context.font = `10px ${getComputedStyle(document.body).fontFamily}`;
-  context.strokeStyle = palette("--card")[0];
-  context.lineWidth = 3;
-  context.lineJoin = "round";
   for (const [x, mark] of byPixel) {
+    const label = nameOfKind(mark);
+    const {width} = context.measureText(label);
+    const room = (places.find(other => other > x) ?? area.x + area.w) - x - 14;
+    const hasLabel = area.w >= MIN_LABELLED_WIDTH && width <= room;
+    context.fillStyle = palette("--card")[0];
+    if (hasLabel)
+      context.fillRect(x, area.y, width + 11, 14);
     context.fillStyle = palette(`--${toneOf(mark)}`)[0];
+    if (hasLabel)
+      context.fillText(label, x + 7, area.y + 10);
     for (let y = area.y; y < area.y + area.h; y += 6)
       context.fillRect(x, y, 1, 3);
     context.fill(new Path2D(`M${x - 3.5} ${area.y}h8l-4 6z`));
-    const label = nameOfKind(mark);
-    const room = (places.find(other => other > x) ?? area.x + area.w) - x - 12;
-    if (area.w >= MIN_LABELLED_WIDTH && context.measureText(label).width <= room) {
-      context.strokeText(label, x + 7, area.y + 9);
-      context.fillText(label, x + 7, area.y + 9);
-    }
   }
 }
 

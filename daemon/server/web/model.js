@@ -47,6 +47,7 @@
  * @property {Metric[]} metrics
  * @property {"rolling" | "file"} [recording]
  * @property {number} [step_seconds] This and the rest are only in a recorded range. With 0, each point is one tick.
+ * @property {number} [from] When the first point begins.
  * @property {number[]} [durations] The seconds of ticks in each point. A gap has 0.
  * @property {import("./recording.js").Mark[]} [marks]
  * @property {Missing[]} [missing]
@@ -72,6 +73,14 @@ export function definitionOf(history, section) {
 export function chooseCpus({metrics}, wanted) {
   const choices = metrics.filter(metric => metric.per_cpu).map(metric => metric.name);
   return choices.includes(wanted) ? wanted : choices[0] ?? "";
+}
+
+/**
+ * From the start of its first point to the end of its last. It must have one.
+ * @param {History} history
+ */
+export function periodOfHistory({from, times}) {
+  return {from: from ?? times[0] - lengthOf(times, 0), to: times[times.length - 1]};
 }
 
 /** @param {Part} part */

@@ -3,6 +3,7 @@ import {openConfig} from "./config.js";
 import {find, make, setText} from "./dom.js";
 import {focus, pickedPeriod} from "./focus.js";
 import {countOf, dateAndClock, formatSize, nameOfLength, nameOfPeriod, nameOfTime, printable} from "./format.js";
+import {linkedWindow} from "./link.js";
 import {nameOfKind, textOf, toneOf} from "./marks.js";
 import {NO_RECORDER, extent, recording, runAt} from "./recording.js";
 import {addressOf} from "./request.js";
@@ -17,6 +18,8 @@ const form = /** @type {HTMLFormElement} */ (find("#times"));
 const [start, end] = form.querySelectorAll("input");
 let listed = "";
 let isTyping = false;
+/** The window in the address when the fields were last filled. */
+let filledFor = "";
 
 /** Names the host of a file, since that is not the one which serves the page. */
 function showSource() {
@@ -37,7 +40,7 @@ function showSource() {
 
 /** @param {Mark} mark */
 function showMark(mark) {
-  const period = {from: mark.since ?? mark.time, to: mark.time};
+  const period = {from: Number(mark.since) || mark.time, to: mark.time};
   showWindow(windowAround(period), period.from < period.to ? period : null);
 }
 
@@ -70,7 +73,11 @@ export function showPicker() {
     return;
   showStrip();
   showMarks();
-  if (!isTyping && !form.contains(document.activeElement)) {
+  // Live charts move on at every tick, which must not undo what is being typed.
+  if (filledFor !== JSON.stringify(linkedWindow()) || (!isTyping && !form.contains(document.activeElement))) {
+    filledFor = JSON.stringify(linkedWindow());
+    isTyping = false;
+    end.setCustomValidity("");
     start.value = dateAndClock(Math.floor(shown.from)).replace(" ", "T");
     end.value = dateAndClock(Math.ceil(shown.to)).replace(" ", "T");
   }
@@ -106,14 +113,8 @@ form.addEventListener("submit", event => {
     return;
   end.setCustomValidity(!(from < to) ? "The end must be after the start."
     : to <= all.from || from >= all.to ? `The recording covers ${nameOfPeriod(all)}.` : "");
-  if (!form.reportValidity())
-    return;
-  isTyping = false;
-  showWindow({from: Math.max(from, all.from), to: Math.min(to, all.to)});
-});
-form.addEventListener("focusout", event => {
-  if (event.relatedTarget instanceof Node && !form.contains(event.relatedTarget))
-    isTyping = false;
+  if (form.reportValidity())
+    showWindow({from: Math.max(from, all.from), to: Math.min(to, all.to)});
 });
 for (const button of document.querySelectorAll("[data-last]"))
   button.addEventListener("click", () => showLast(Number(button.getAttribute("data-last"))));

@@ -1,8 +1,8 @@
 // One chart over time: dygraphs draws it, and a pane on top takes the pointer and the keys.
+import {paintBands, rangeOfBands} from "./bands.js";
 import {make, palette, setText} from "./dom.js";
 import {chosenSpan, focus, indexAt, moveFocus, periodOf, selectPeriod, startOf} from "./focus.js";
 import {describeMarks, paintGaps, paintMarks} from "./marks.js";
-import {highest} from "./model.js";
 import {timeTicks} from "./time-axis.js";
 import {canZoom, showWindow} from "./zoom.js";
 
@@ -18,8 +18,6 @@ import {canZoom, showWindow} from "./zoom.js";
 
 const MIN_TICKS_SHOWN = 30;
 const MIN_DRAG_PIXELS = 4;
-const BAND_OPACITY = 0.4;
-const MIN_BAND_PIXELS = 1.5;
 
 // Drop dygraphs' legend plugin. It writes names as HTML, and uses inline styles, which the
 // Content-Security-Policy forbids.
@@ -35,39 +33,6 @@ function tableOf(lines) {
     const values = lines.map(line => line.values[i] ?? null);
     return focus.window ? [[startOf(i), ...values], [time, ...values]] : [[time, ...values]];
   });
-}
-
-/**
- * Behind each line of means, a band from each point's lowest tick to its highest.
- * @param {CanvasRenderingContext2D} context @param {Dygraph} graph @param {Line[]} lines
- */
-function paintBands(context, graph, lines) {
-  const area = graph.getArea();
-  context.save();
-  context.globalAlpha = BAND_OPACITY;
-  for (const {max, min, colour} of lines) {
-    const band = new Path2D();
-    for (const [i, high] of (max ?? []).entries()) {
-      if (high === null)
-        continue;
-      const left = Math.min(Math.max(graph.toDomXCoord(startOf(i)), area.x), area.x + area.w - MIN_BAND_PIXELS);
-      const top = graph.toDomYCoord(high);
-      band.rect(left, top, Math.max(graph.toDomXCoord(focus.times[i]) - left, MIN_BAND_PIXELS),
-        graph.toDomYCoord(min?.[i] ?? high) - top);
-    }
-    context.fillStyle = colour;
-    context.fill(band);
-  }
-  context.restore();
-}
-
-/**
- * dygraphs scales an axis to the lines, and the bands must fit too.
- * @param {Line[]} lines
- */
-function rangeOfBands(lines) {
-  const low = -highest(lines.map(({min}) => ({values: (min ?? []).map(value => -(value ?? 0))})));
-  return lines.some(line => line.max) ? [1.1 * low, 1.1 * highest(lines) || 1] : null;
 }
 
 /** @type {WeakMap<Element, Plot>} */
@@ -177,8 +142,8 @@ export class Plot {
         context.save();
         paintGaps(context, graph);
         underlay?.(context, graph);
-        paintBands(context, graph, lines);
         paintMarks(context, graph);
+        paintBands(context, graph, lines);
         context.restore();
       },
       interactionModel: {},

@@ -28,8 +28,11 @@ export function showTable(rows) {
   fill(["Self", "Total"], rows.map(row => [[percent(row.self_share), percent(row.total_share)], row]));
 }
 
-/** @param {Hot[]} before @param {Hot[]} after */
-export function showComparison(before, after) {
+/**
+ * @param {Hot[]} before @param {Hot[]} after
+ * @param {boolean} growthFirst A burst takes its share from all else, so the losers say little.
+ */
+export function showComparison(before, after, growthFirst) {
   /** @type {(row: Hot) => string} */
   const keyOf = ({name, library}) => JSON.stringify([name, library]);
   // A function that a cut list lacks may still have had samples.
@@ -41,7 +44,8 @@ export function showComparison(before, after) {
   const change = row => (shareAfter(row) ?? 0) - (shareBefore(row) ?? 0);
   const all = [...new Map([...after, ...before].map(row => [keyOf(row), row])).values()]
     .filter(row => shareAfter(row) || shareBefore(row))
-    .map(row => ({row, points: 100 * change(row)})).sort((a, b) => Math.abs(b.points) - Math.abs(a.points));
+    .map(row => ({row, points: 100 * change(row)}))
+    .sort((a, b) => growthFirst ? b.points - a.points : Math.abs(b.points) - Math.abs(a.points));
   fill(["Self", "Before", "Change"], all.map(({row, points}) =>
     [[percent(shareAfter(row)), percent(shareBefore(row)), `${points > 0 ? "+" : ""}${points.toFixed(2)}`], row]));
 }

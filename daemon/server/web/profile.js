@@ -103,7 +103,7 @@ async function load() {
     });
     const hasBase = before?.length > 0;
     if (hasBase)
-      showComparison(before, rows);
+      showComparison(before, rows, isBurst(period));
     else
       showTable(rows);
     if (before && !hasBase)

@@ -1,5 +1,6 @@
 // What the page knows of the recording that it reads: the daemon's, an incident's, or a file's.
 import {linked} from "./link.js";
+import {SLACK_SECONDS} from "./model.js";
 import {addressOf, fetchJson} from "./request.js";
 
 /**
@@ -95,7 +96,9 @@ export function hasIncidents() {
  * @returns {Incident | undefined}
  */
 export function openIncident() {
-  return isGrowing() ? undefined : recording.contents?.incident;
+  const incident = isGrowing() ? undefined : recording.contents?.incident;
+  // A stranger's file may have anything here.
+  return incident && [incident.time, ...Object.values(burstOf(incident))].every(Number.isFinite) ? incident : undefined;
 }
 
 /**
@@ -113,7 +116,7 @@ export function burstOf({time, since, until, to}) {
 export function isBurst({from, to}) {
   const incident = openIncident();
   const burst = incident && burstOf(incident);
-  return burst !== undefined && Math.abs(burst.from - from) < 0.002 && Math.abs(burst.to - to) < 0.002;
+  return burst !== undefined && Math.max(Math.abs(burst.from - from), Math.abs(burst.to - to)) < SLACK_SECONDS;
 }
 
 /**
@@ -123,6 +126,16 @@ export function isBurst({from, to}) {
 export function periodBefore(period) {
   const asLong = 2 * period.from - period.to;
   return {from: Math.max(isBurst(period) ? Math.min(extent()?.from ?? asLong, asLong) : asLong, 0), to: period.from};
+}
+
+/**
+ * The recording's marks, and those of a history that have come since they were fetched.
+ * @param {import("./model.js").History} history
+ */
+export function marksWith({marks: later = []}) {
+  const marks = recording.contents?.marks ?? [];
+  const last = marks.reduce((most, {time}) => Math.max(most, time), 0);
+  return [...marks, ...later.filter(({time}) => time > last + SLACK_SECONDS)];
 }
 
 /**

@@ -1,7 +1,7 @@
 // The waits of each victim by culprit. The history has only the busiest pairs, so the page reads all
 // of them from /metrics.json, and remembers what it has read. A recording is asked for all pairs.
 import {nameOfContainer} from "./format.js";
-import {SLACK_SECONDS, mean} from "./model.js";
+import {SLACK_SECONDS, mean, periodOfHistory} from "./model.js";
 
 /**
  * @typedef {import("./model.js").Metric} Metric
@@ -112,7 +112,8 @@ export function recordedWaits(history, {id}) {
     if (value)
       victims.set(victimOf(labels), culprits.set(labels.culprit, (culprits.get(labels.culprit) ?? 0) + value));
   }
-  return {start: times[0] - durations[0], end: times[times.length - 1], victims};
+  const {from, to} = periodOfHistory(history);
+  return {start: from, end: to, victims};
 }
 
 /** @param {Metric[]} metrics @param {Snapshot} snapshot @param {number} oldest */
