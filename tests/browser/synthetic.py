@@ -59,10 +59,15 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    # The page asks for many files at once, and a connection beyond this waits for a second.
+    request_queue_size = 64
+
+
 @contextmanager
 def serve(pmud):
     """Gives a server whose `history` the test sets, and the `refusals` of its paths."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         server.pmud, server.refusals = pmud, {}
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         try:

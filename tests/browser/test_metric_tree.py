@@ -3,6 +3,7 @@
 import pytest
 from harness import host, interface
 from harness.actor import Actor
+from harness.recorder import commit, recorder_section
 
 pytest.importorskip("selenium", reason="missing tool: python3-selenium")
 from selenium.webdriver import Keys  # noqa: E402
@@ -75,6 +76,16 @@ def test_the_tree_opens_level_by_level_and_marks_thresholds(show_metrics, browse
 
     assert browser.texts("#gauges h3") == ["perf_outside"]
     assert browser.texts("#gauges mark:not([hidden])") == ["now past its threshold"]
+
+
+def test_a_recorded_time_has_no_live_numbers(show_metrics, browser, folder):
+    pmud = show_metrics("names = backend, outside\n" + recorder_section(folder / "recordings"))
+    expect_rows(browser, [(0, "backend", "60%", True)])
+    commit(pmud, folder / "recordings")
+    browser.find('#picker:not([hidden]) [data-last="Infinity"]').click()
+    expect_rows(browser, [(0, "backend", "60%", False)])
+    assert browser.find("#topdown .note").is_displayed()
+    assert browser.texts("#gauges mark:not([hidden])") == []
 
 
 def test_a_menu_chooses_the_series(show_metrics, browser, cgroups):

@@ -23,7 +23,6 @@ INTERVAL = 20
 # In seconds since the start.
 SPIKE, GAP, RELOAD, FAILURE = 4 * DAY + 12340, 2 * DAY, 6 * DAY, DAY
 REQUESTS = '[data-chart="requests"]'
-EARLIER = '[data-chart="requests (as defined earlier)"]'
 QUEUE = '[data-chart="queue"]'
 # Where the charts begin, right of their labels.
 AXIS_PIXELS = 52
@@ -114,9 +113,9 @@ def coloured_height(browser, card, seconds, reach=2):
 
 def true_mean(family, series, first, last, interval=INTERVAL):
     """The rate of those series together, by the formula that made the recording."""
-    return sum(hits_of(FAMILIES[family], index, Tick(0, interval, 1000 * end), {"interval": interval})
-               for index in series
-               for end in range(first + interval, last + 1, interval)) / (last - first)
+    ticks = [Tick(0, interval, 1000 * end) for end in range(first + interval, last + 1, interval)]
+    return sum(hits_of(FAMILIES[family], index, tick, {"interval": interval})
+               for index in series for tick in ticks) / (last - first)
 
 
 def rates(browser, selector):
@@ -150,7 +149,8 @@ def zoom_to_the_spike(browser, card, interval):
 def test_zoom_goes_from_a_week_to_the_one_tick_of_a_spike(week, browser):
     visit(browser, week, filter="requests")
     assert browser.texts("#status, #source b") == ["File", "made-up"]
-    zoom_to_the_spike(browser, EARLIER, INTERVAL)
+    assert browser.texts(".card h3") == ["requests (as defined earlier)", "requests"]
+    zoom_to_the_spike(browser, "#breakdowns .card:first-child", INTERVAL)
 
 
 @slow
@@ -246,20 +246,22 @@ def test_a_range_stands_beside_the_one_before_it(week, browser):
 
 
 def test_a_strangers_text_stays_text_and_damage_is_named(tmp_path, browser):
-    path = shutil.copy(write_recording(tmp_path / "made", seconds=600), tmp_path / "<b>.pmud")
+    path = shutil.copy(write_recording(tmp_path / "made", seconds=1200), tmp_path / "<b>.pmud")
     incident = {"trigger": HOSTILE, "condition": HOSTILE, "name": HOSTILE, "time": START + 60,
                 "since": START + 50, "until": START + 70, "labels": {HOSTILE: HOSTILE}}
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("UPDATE runs SET checksum = NULL, description = ?",
-                         [json.dumps({"host": HOSTILE, "kernel": HOSTILE, "cpu": [HOSTILE]})])
+        database.execute("UPDATE runs SET checksum = NULL, description = ?, to_ns = ?",
+                         [json.dumps({"host": HOSTILE, "kernel": HOSTILE, "cpu": [HOSTILE]}),
+                          (START + 1200) * 10**9])
         database.execute("UPDATE marks SET checksum = NULL, details = ?",
                          [json.dumps({"text": HOSTILE, "config": HOSTILE})])
         database.execute("INSERT INTO properties VALUES (1, ?, NULL)",
-                         [json.dumps({"incident": incident})])
+                         [json.dumps({"description": {"incident": incident}})])
         database.execute("UPDATE contents SET frame = zeroblob(9) WHERE id IN (SELECT id FROM"
-                         " blocks WHERE ? BETWEEN from_ns AND to_ns)", [(START + 330) * 10**9])
+                         " blocks WHERE kind = 'ticks' AND ? BETWEEN from_ns AND to_ns)",
+                         [(START + 600) * 10**9])
     with viewing(path, browser) as view:
-        visit(browser, view, config="yes")
+        visit(browser, view, start=0, end=600, config="yes")
         spelt = HOSTILE.replace("\u202e", "\\u{202e}")
         assert browser.texts("#source b, #incident code, #marks span, #config-text") == 4 * [spelt]
         assert browser.texts("main img, dialog img") == [] and spelt in browser.title

@@ -158,7 +158,7 @@ def test_with_a_token_an_incident_opens_after_the_recording_has_dropped_it(
                  headers={"Authorization": f"Bearer {TOKEN}"})
     wait_until_recording(pmud)
     # This answers the browser's prompt, which a test cannot reach.
-    browser.get(f"http://token:{TOKEN}@127.0.0.1:{pmud.port}/web/icon.svg")
+    browser.get(f"http://token:{TOKEN}@127.0.0.1:{pmud.port}/")
     browser.visit(pmud.port)
     browser.wait_for_text("#picker:not([hidden]) #open-incidents", "Incidents (1)")
     browser.find("#open-incidents").click()
