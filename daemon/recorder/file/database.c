@@ -273,7 +273,7 @@ static int note_log_frames(void *context, sqlite3 *connection, const char *schem
     return SQLITE_OK;
 }
 
-int database_open(enum database_mode mode, int fd, const char *name, struct database **opened,
+int database_open(enum database_mode mode, int fd, const char *name, struct database **database,
                   struct error *error) {
     static const struct {
         const char *query;
@@ -288,23 +288,23 @@ int database_open(enum database_mode mode, int fd, const char *name, struct data
     int result = database_load_library(error);
     if (result < 0)
         return result;
-    CLEANUP(database_closep) struct database *database = xcalloc(1, sizeof(*database));
-    database->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (database->fd < 0)
+    CLEANUP(database_closep) struct database *opened = xcalloc(1, sizeof(*opened));
+    opened->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (opened->fd < 0)
         return error_set(error, -errno, "%s", strerror(errno));
 
-    AUTO_FREE char *uri = fd_paths_uri(database->fd, name, modes[mode].query);
+    AUTO_FREE char *uri = fd_paths_uri(opened->fd, name, modes[mode].query);
     int flags = modes[mode].flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
-    int status = sqlite.sqlite3_open_v2(uri, &database->connection, flags, NULL);
+    int status = sqlite.sqlite3_open_v2(uri, &opened->connection, flags, NULL);
     if (status != SQLITE_OK)
-        return explain(database, status, 0, error);
-    distrust_schema(database);
+        return explain(opened, status, 0, error);
+    distrust_schema(opened);
     if (modes[mode].flags == SQLITE_OPEN_READONLY)
-        result = begin_reading(database, mode, error);
+        result = begin_reading(opened, mode, error);
     else
-        sqlite.sqlite3_wal_hook(database->connection, note_log_frames, database);
+        sqlite.sqlite3_wal_hook(opened->connection, note_log_frames, opened);
     if (result == 0)
-        *opened = TAKE(database);
+        *database = TAKE(opened);
     return result;
 }
 

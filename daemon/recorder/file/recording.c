@@ -86,11 +86,10 @@ static void list_lost_blocks(struct recording *recording) {
 
 static int open_file(struct recording *recording, const struct recording_location *location,
                      bool *is_cut, struct error *error) {
-    AUTO_CLOSE int own_fd = -1;
-    int fd = location->file_fd;
-    if (fd < 0)
-        fd = own_fd = openat(location->folder_fd, location->name,
-                             O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    AUTO_CLOSE int own_fd =
+        location->file_fd < 0 ? openat(location->folder_fd, location->name, flags) : -1;
+    int fd = location->file_fd < 0 ? own_fd : location->file_fd;
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_set(error, -errno, "%s", strerror(errno));
@@ -151,31 +150,31 @@ static int open_with_log(struct recording *recording, const struct recording_loc
     return result;
 }
 
-int recording_open(const struct recording_location *location, struct recording **opened,
+int recording_open(const struct recording_location *location, struct recording **recording,
                    struct error *error) {
     int result = recording_load_libraries(error);
     if (result < 0)
         return result;
-    CLEANUP(recording_closep) struct recording *recording = xcalloc(1, sizeof(*recording));
+    CLEANUP(recording_closep) struct recording *opened = xcalloc(1, sizeof(*opened));
     struct error cause;
     bool is_cut = false;
-    int log_result = open_with_log(recording, location, &cause);
+    int log_result = open_with_log(opened, location, &cause);
     /* A reader cannot index the log itself while a writer that has just started is about to. */
     for (int tries = 0; log_result == -EACCES && tries < 20; tries++) {
         usleep(10000);
-        log_result = open_with_log(recording, location, &cause);
+        log_result = open_with_log(opened, location, &cause);
     }
     if (log_result == -EPROTONOSUPPORT || log_result == -EBUSY)
         return error_set(error, log_result, "%s", cause.message);
-    if (log_result < 0 && (result = open_file(recording, location, &is_cut, error)) < 0)
+    if (log_result < 0 && (result = open_file(opened, location, &is_cut, error)) < 0)
         return result;
     if (log_result < 0 && log_result != -ENOENT)
-        damage_add(recording, TIME_RANGE_ALL, "the newest data, in the -wal file", cause.message);
+        damage_add(opened, TIME_RANGE_ALL, "the newest data, in the -wal file", cause.message);
 
-    rows_load(recording, &cause);
-    if (is_cut && recording->bytes <= MAX_CHECKED_BYTES)
-        list_lost_blocks(recording);
-    *opened = TAKE(recording);
+    rows_load(opened, &cause);
+    if (is_cut && opened->bytes <= MAX_CHECKED_BYTES)
+        list_lost_blocks(opened);
+    *recording = TAKE(opened);
     return 0;
 }
 

@@ -357,21 +357,21 @@ int recording_writer_commit(struct recording_writer *writer, const struct record
     return result;
 }
 
-int recording_writer_open(int folder_fd, struct recording_writer **opened, struct error *error) {
+int recording_writer_open(int folder_fd, struct recording_writer **writer, struct error *error) {
     int result = recording_load_libraries(error);
     if (result < 0)
         return result;
-    CLEANUP(recording_writer_closep) struct recording_writer *writer = xcalloc(1, sizeof(*writer));
-    writer->recording = xcalloc(1, sizeof(*writer->recording));
-    writer->recording->is_written = true;
-    writer->limits = (struct recording_limits){INT64_MAX, INT64_MAX};
-    writer->file.folder_fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0);
-    result = writer->file.folder_fd < 0 ? error_set(&writer->cause, -errno, "%s", strerror(errno))
-                                        : open_file(writer, &writer->cause);
+    CLEANUP(recording_writer_closep) struct recording_writer *opened = xcalloc(1, sizeof(*opened));
+    opened->recording = xcalloc(1, sizeof(*opened->recording));
+    opened->recording->is_written = true;
+    opened->limits = (struct recording_limits){INT64_MAX, INT64_MAX};
+    opened->file.folder_fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0);
+    result = opened->file.folder_fd < 0 ? error_set(&opened->cause, -errno, "%s", strerror(errno))
+                                        : open_file(opened, &opened->cause);
     if (result < 0)
         return error_set(error, result, "cannot write " RECORDING_FILE_NAME ": %s",
-                         writer->cause.message);
-    *opened = TAKE(writer);
+                         opened->cause.message);
+    *writer = TAKE(opened);
     return 0;
 }
 

@@ -35,4 +35,4 @@ uint64_t size_of(const char *name);
 void copy_file(const char *from, const char *to);
 /* Runs a statement on the file, as another program would. */
 void alter(const char *name, const char *statement);
-void expect_text(const char *text, const char *part);
+void expect_text(const char *whole, const char *part);
