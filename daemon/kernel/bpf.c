@@ -8,13 +8,11 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "common/cleanup.h"
 #include "common/library.h"
 #include "common/text.h"
+#include "kernel/bpf-features.h"
 
 /* All are in libbpf 1.0. */
 #define LIBBPF_FUNCTIONS(X)                                                                        \
@@ -80,31 +78,6 @@ static int load_library(const struct kernel *kernel, struct error *error) {
     libbpf.libbpf_set_print(getenv("PMUD_BPF_DEBUG") ? print : NULL);
     is_loaded = true;
     return 0;
-}
-
-/* Loads "return 0", and attaches it to nothing. */
-static int try_load(const struct kernel *kernel) {
-    const struct bpf_insn program[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                       {.code = BPF_JMP | BPF_EXIT}};
-    union bpf_attr attr;
-    (void)kernel;
-    memset(&attr, 0, sizeof(attr));
-    attr.prog_type = BPF_PROG_TYPE_TRACEPOINT;
-    attr.insns = (uintptr_t)program;
-    attr.insn_cnt = ARRAY_SIZE(program);
-    attr.license = (uintptr_t) "Dual MIT/GPL";
-    AUTO_CLOSE int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
-    return fd < 0 ? -errno : 0;
-}
-
-static bool release_is_at_least(const struct kernel *kernel, long major, long minor) {
-    struct utsname names = {0};
-    char *rest;
-    (void)kernel;
-    uname(&names);
-    long own_major = strtol(names.release, &rest, 10);
-    return own_major > major ||
-           (own_major == major && *rest && strtol(rest + 1, NULL, 10) >= minor);
 }
 
 static int count_possible_cpus(const struct kernel *kernel) {
@@ -178,12 +151,7 @@ static void clear_fd(int *fd) {
     *fd = -1;
 }
 
-static int load(const struct kernel *kernel, const struct bpf_load_request *request) {
-    /* Before Linux 5.11, maps count against this limit. */
-    struct rlimit limit;
-    if (!release_is_at_least(kernel, 5, 11) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
-        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-
+static int load_object(const struct bpf_load_request *request) {
     for_each_fd(request, clear_fd);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "pmud");
     CLEANUP(close_object)
@@ -199,6 +167,12 @@ static int load(const struct kernel *kernel, const struct bpf_load_request *requ
     if (result < 0)
         for_each_fd(request, closep);
     return result;
+}
+
+static int load(const struct kernel *kernel, const struct bpf_load_request *request) {
+    (void)kernel;
+    int result = load_object(request);
+    return result == -EPERM && bpf_features_raise_memlock() ? load_object(request) : result;
 }
 
 static int attach_raw_tracepoint(const struct kernel *kernel, int program_fd,
@@ -369,8 +343,8 @@ static void close_types(struct kernel_types *types) {
 }
 
 const struct bpf_calls bpf_linux = {
-    .try_load = try_load,
-    .release_is_at_least = release_is_at_least,
+    .try_load = bpf_features_try_load,
+    .probe = bpf_features_probe,
     .load_library = load_library,
     .count_possible_cpus = count_possible_cpus,
     .load = load,

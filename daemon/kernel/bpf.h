@@ -42,10 +42,40 @@ struct bpf_load_request {
 struct kernel_types;
 struct btf_type;
 
+/* PERF_COUNT_SW_CGROUP_SWITCHES, which older headers lack. */
+enum {
+    SW_CGROUP_SWITCHES = 11,
+};
+
+/* What not every kernel has, with the version of Linux that added it. */
+enum bpf_feature {
+    BPF_FEATURE_TASK_ITERATOR,      /* 5.8 */
+    BPF_FEATURE_CGROUP_SWITCHES,    /* 5.13: that software event */
+    BPF_FEATURE_SNPRINTF,           /* 5.13: bpf_snprintf() */
+    BPF_FEATURE_TASK_STATE,         /* 5.14: task_struct.__state */
+    BPF_FEATURE_ANCESTOR_CGROUP_ID, /* 5.15: bpf_get_current_ancestor_cgroup_id(), for tracing */
+    BPF_FEATURE_ATTACH_COOKIE,      /* 5.15: bpf_get_attach_cookie() */
+    BPF_FEATURE_QUEUE_DISK,         /* 5.15: request_queue.disk */
+    BPF_FEATURE_TASK_PT_REGS,       /* 5.15: bpf_task_pt_regs() */
+    BPF_FEATURE_ALLOCATION,         /* 6.1: a tracing program can safely allocate a map's entries */
+    BPF_FEATURE_RAW_SKIPS,          /* 6.1: skipped programs of raw tracepoints are counted */
+    BPF_FEATURE_EVENT_SKIPS,        /* 6.7: so are those of tracepoints and kprobes */
+    BPF_FEATURE_SCHED_EXIT,         /* 6.15: the raw tracepoint sched_exit_tp */
+    BPF_FEATURES
+};
+
+/* Rely on a feature only if it is present, and blame a failure on it only if it is absent. */
+enum bpf_support {
+    BPF_SUPPORT_UNKNOWN, /* such as without BTF, or without the right to load a program */
+    BPF_SUPPORT_ABSENT,
+    BPF_SUPPORT_PRESENT,
+};
+
 struct bpf_calls {
     /* Whether the kernel would load a program at all. It needs no library. */
     int (*try_load)(const struct kernel *kernel);
-    bool (*release_is_at_least)(const struct kernel *kernel, long major, long minor);
+    /* Asks the kernel at the first call for that feature, and again only while it is unknown. */
+    enum bpf_support (*probe)(const struct kernel *kernel, enum bpf_feature feature);
     /* This must have succeeded before any of the calls below. Calling it again is cheap. */
     int (*load_library)(const struct kernel *kernel, struct error *error);
 
@@ -99,3 +129,11 @@ struct bpf_calls {
 
 /* The real ones. In a build without libbpf, all are NULL. */
 extern const struct bpf_calls bpf_linux;
+
+static inline bool kernel_has(const struct kernel *kernel, enum bpf_feature feature) {
+    return kernel->bpf->probe(kernel, feature) == BPF_SUPPORT_PRESENT;
+}
+
+static inline bool kernel_lacks(const struct kernel *kernel, enum bpf_feature feature) {
+    return kernel->bpf->probe(kernel, feature) == BPF_SUPPORT_ABSENT;
+}

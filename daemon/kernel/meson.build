@@ -11,6 +11,7 @@ clang = find_program('clang', native: true, required: get_option('libbpf'))
 has_bpf = libbpf.found() and clang.found()
 sources += files(has_bpf ? 'bpf.c' : 'bpf-fallback.c')
 if has_bpf
+  sources += files('bpf-features.c')
   libraries += libbpf.partial_dependency(compile_args: true, includes: true)
 
   # The programs see the target's UAPI headers, and nothing of the kernel that builds them.

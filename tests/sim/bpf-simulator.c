@@ -119,9 +119,9 @@ static int try_load(const struct kernel *kernel) {
     return 0;
 }
 
-static bool release_is_at_least(const struct kernel *kernel, long major, long minor) {
-    (void)kernel, (void)major, (void)minor;
-    return true;
+static enum bpf_support probe(const struct kernel *kernel, enum bpf_feature feature) {
+    (void)kernel, (void)feature;
+    return BPF_SUPPORT_PRESENT;
 }
 
 static int load_library(const struct kernel *kernel, struct error *error) {
@@ -266,7 +266,7 @@ static void close_types(struct kernel_types *types) {
 /* The calls that are left out are only for off-CPU profiles. */
 static const struct bpf_calls calls = {
     .try_load = try_load,
-    .release_is_at_least = release_is_at_least,
+    .probe = probe,
     .load_library = load_library,
     .count_possible_cpus = count_possible_cpus,
     .load = load,

@@ -46,10 +46,10 @@ static void choose_entry_sizes(struct program_sizes *sizes, const struct program
                                                8 * setup->trace.n_copied_words;
 }
 
-/* Before Linux 6.1, a tracing program cannot safely allocate a map's entries. */
+/* Where a program cannot safely allocate a map's entries, all keys get their room at once. */
 static size_t count_mapped_keys(const struct program_sizes *sizes, const struct kernel *kernel,
                                 size_t n_keys_in_use) {
-    if (sizes->is_by_syscall || !kernel->bpf->release_is_at_least(kernel, 6, 1))
+    if (sizes->is_by_syscall || !kernel_has(kernel, BPF_FEATURE_ALLOCATION))
         return sizes->n_keys;
     size_t first = sizes->n_cells > 1 ? FIRST_MAPPED_HISTOGRAMS : FIRST_MAPPED_KEYS;
     return MIN(sizes->n_keys, MAX(first, power_of_two_above(2 * n_keys_in_use)));

@@ -32,6 +32,30 @@ static void explain_permission(struct failure *failure, const struct kernel *ker
     }
 }
 
+static bool explain_missing_feature(struct failure *failure, const struct program_spec *spec,
+                                    const struct kernel *kernel) {
+    const struct {
+        bool is_used;
+        enum bpf_feature feature;
+        const char *message;
+    } needs[] = {
+        {spec->setup.has_cgroups, BPF_FEATURE_ANCESTOR_CGROUP_ID,
+         "in BPF, `cgroups` needs Linux 5.15"},
+        {text_starts_with(spec->attachments[0].program, "block"), BPF_FEATURE_QUEUE_DISK,
+         "in BPF, this span needs Linux 5.15"},
+        {spec->n_site_operands > 0, BPF_FEATURE_ATTACH_COOKIE,
+         "an argument that differs between the probe's sites needs Linux 5.15"},
+        {spec->names_functions, BPF_FEATURE_SNPRINTF, "the names of functions need Linux 5.13"},
+        {spec->is_clock, BPF_FEATURE_TASK_ITERATOR, "in BPF, this event needs Linux 5.8"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+        if (needs[i].is_used && kernel_lacks(kernel, needs[i].feature)) {
+            failure_set(failure, FAILURE_UNSUPPORTED, "%s", needs[i].message);
+            return true;
+        }
+    return false;
+}
+
 static void explain_load(struct failure *failure, int code, const struct program_spec *spec,
                          const struct kernel *kernel) {
     AUTO_FREE char *btf = xasprintf("%s/kernel/btf/vmlinux", kernel->sysfs);
@@ -46,19 +70,7 @@ static void explain_load(struct failure *failure, int code, const struct program
     } else if (spec->attachments[0].raw_tracepoint && access(btf, R_OK) < 0) {
         failure_set(failure, FAILURE_UNSUPPORTED, "it needs %s", btf);
         failure_add_remedy(failure, "Use a kernel with CONFIG_DEBUG_INFO_BTF");
-    } else if (!kernel->bpf->release_is_at_least(kernel, 5, 15) &&
-               (spec->setup.has_cgroups ||
-                text_starts_with(spec->attachments[0].program, "block"))) {
-        failure_set(failure, FAILURE_UNSUPPORTED, "in BPF, %s needs Linux 5.15",
-                    spec->setup.has_cgroups ? "`cgroups`" : "this span");
-    } else if (spec->n_site_operands && !kernel->bpf->release_is_at_least(kernel, 5, 15)) {
-        failure_set(failure, FAILURE_UNSUPPORTED,
-                    "an argument that differs between the probe's sites needs Linux 5.15");
-    } else if (spec->names_functions && !kernel->bpf->release_is_at_least(kernel, 5, 13)) {
-        failure_set(failure, FAILURE_UNSUPPORTED, "the names of functions need Linux 5.13");
-    } else if (spec->is_clock && !kernel->bpf->release_is_at_least(kernel, 5, 8)) {
-        failure_set(failure, FAILURE_UNSUPPORTED, "in BPF, this event needs Linux 5.8");
-    } else {
+    } else if (!explain_missing_feature(failure, spec, kernel)) {
         failure_set(failure, FAILURE_ERROR, "its BPF program does not load: %s", strerror(-code));
         failure_add_remedy(failure, "\"PMUD_BPF_DEBUG=1 pmud check\" shows why");
     }
@@ -263,7 +275,8 @@ struct program *program_new(struct program_spec *spec, const struct program_size
     program->shares_pending = predecessor && has_same_starts(spec, predecessor->spec);
     program->counts_skips =
         spec->is_software ||
-        kernel->bpf->release_is_at_least(kernel, 6, spec->attachments[0].raw_tracepoint ? 1 : 7);
+        kernel_has(kernel, spec->attachments[0].raw_tracepoint ? BPF_FEATURE_RAW_SKIPS
+                                                               : BPF_FEATURE_EVENT_SKIPS);
     memset(program->map_fds, -1, sizeof(program->map_fds));
     memset(program->program_fds, -1, sizeof(program->program_fds));
     memset(program->link_fds, -1, sizeof(program->link_fds));

@@ -248,12 +248,6 @@ static enum trace_stack choose_stack(const struct trace_settings *settings, cons
                : TRACE_STACK_OF_SAMPLE;
 }
 
-/* The helper that finds a thread's registers needs Linux 5.15 and BTF. */
-static bool can_copy_stacks(const struct kernel *kernel) {
-    AUTO_FREE char *btf = xasprintf("%s/kernel/btf/vmlinux", kernel->sysfs);
-    return kernel->bpf->release_is_at_least(kernel, 5, 15) && access(btf, R_OK) == 0;
-}
-
 void trace_spec_finish(struct trace_spec *trace, const struct aggregation_settings *aggregation,
                        struct program_setup *program) {
     const struct trace_settings *settings = &aggregation->trace;
@@ -275,7 +269,7 @@ void trace_spec_finish(struct trace_spec *trace, const struct aggregation_settin
     setup->drafts_at_start = setup->takes_start_stack ||
                              (settings->stacks_are_at_start && !is_runqueue) ||
                              !plan_copy(trace, program);
-    if (setup->takes_start_stack && can_copy_stacks(trace->kernel))
+    if (setup->takes_start_stack && kernel_has(trace->kernel, BPF_FEATURE_TASK_PT_REGS))
         output->stack_bytes = setup->stack_bytes = settings->stack_bytes;
     output->layout += output->stack_bytes;
     output->stack_word = setup->stack_word = trace->n_words;

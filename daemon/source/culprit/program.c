@@ -172,7 +172,7 @@ struct culprit_program *culprit_program_new(const struct plan *plan,
     int result = start(program, plan, section);
     if (result == 0)
         return TAKE(program);
-    if (result != -EPERM && !kernel->bpf->release_is_at_least(kernel, 5, 15))
+    if (result != -EPERM && kernel_lacks(kernel, BPF_FEATURE_TASK_STATE))
         failure_set(failure, FAILURE_UNSUPPORTED, "\"by = culprit\" needs Linux 5.15");
     else
         open_error_explain_bpf(failure, result, kernel);

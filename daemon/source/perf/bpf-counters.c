@@ -12,7 +12,6 @@ enum {
     BYTES_FOR_ALL_CPUS = 8 << 20,
     MIN_BANK_BYTES = 128 << 10,
     MAX_BANK_BYTES = 1 << 20,
-    SW_CGROUP_SWITCHES = 11, /* PERF_COUNT_SW_CGROUP_SWITCHES, which older headers lack */
     /* While it loads, libbpf has one for each map and program, and a few more. */
     MAX_FDS_TO_LOAD = 24,
 };
@@ -133,7 +132,7 @@ static bool can_load(const struct source_context *context, struct failure *failu
     int result = kernel->bpf->try_load(kernel);
     if (result < 0) {
         open_error_explain_bpf(failure, result, kernel);
-    } else if (!kernel->bpf->release_is_at_least(kernel, 5, 13)) {
+    } else if (kernel_lacks(kernel, BPF_FEATURE_CGROUP_SWITCHES)) {
         failure_set(failure, FAILURE_UNSUPPORTED, "to count by cgroup, BPF needs Linux 5.13");
     } else if (!fd_budget_has_room(context->fd_budget, MAX_FDS_TO_LOAD)) {
         failure_set(failure, FAILURE_FD_LIMIT, "too few open files are left");

@@ -242,7 +242,7 @@ struct offcpu *offcpu_new(const struct source_context *context, const char *name
     struct offcpu *offcpu = NULL;
     int copy_result = 0;
     if (settings->unwind != SAMPLING_UNWIND_FP && stack_copies_are_supported()) {
-        if (kernel->bpf->release_is_at_least(kernel, 6, 15))
+        if (kernel_has(kernel, BPF_FEATURE_SCHED_EXIT))
             (void)try_start(context, &given, RESUME_BY_TRACEPOINT, &offcpu);
         if (!offcpu)
             copy_result = try_start(context, &given, RESUME_BY_KPROBE, &offcpu);
