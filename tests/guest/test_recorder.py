@@ -53,7 +53,7 @@ def test_a_frozen_disk_a_set_clock_and_a_power_cut(boot, tmp_path):
     n_flushes = disk.count_flushes()
     samples = recorded_samples(disk.files_after(n_flushes) / "pmud", "pmud_faults_total")
     print(f"the power cut cost {cut_at - samples[-1].time:.2f} s")
-    assert cut_at - samples[-1].time <= MAX_LOST_SECONDS
+    assert abs(cut_at - samples[-1].time) <= MAX_LOST_SECONDS
     assert samples[0].time <= began_at
     assert {(sample.run, round((sample.time - began_at) / DAY)) for sample in samples} == {
         (1, 0), (2, 30), (3, -30)}
