@@ -1,10 +1,10 @@
 """The size of a recording, with its names, overviews and indexes, while PostgreSQL, Redis, nginx, a
-compiler and xz work in bursts. It runs ten times as long as the other benchmarks, which by default
-is the span of one large block. One pmud records the default config, and one adds breakdowns and
-histograms. A value is a total, a gauge, or a histogram's count, sum, classic bucket or quantile.
-The finer native buckets are recorded too, but their changes are not counted. A third pmud is like
-the first, with 5,000 more series that never change. The file's fixed part is taken off. The peer is
-the goal."""
+compiler and xz work in bursts. It runs 30 times as long as the other benchmarks, which by default
+is the span of one block of the overview, and each such block repeats its names. One pmud records
+the default config, and one adds breakdowns and histograms. A value is a total, a gauge, or a
+histogram's count, sum, classic bucket or quantile. The finer native buckets are recorded too, but
+their changes are not counted. A third pmud is like the first, with 5,000 more series that never
+change. The file's fixed part is taken off. The peer is the goal."""
 
 import csv
 import random
@@ -114,7 +114,7 @@ def run(seconds):
             with ThreadPoolExecutor(len(clients)) as pool:
                 loads = [pool.submit(repeat, client, is_over) for client in clients]
                 try:
-                    time.sleep(10 * seconds)
+                    time.sleep(30 * seconds)
                 finally:
                     is_over.set()
             for load in loads:
@@ -131,5 +131,5 @@ def run(seconds):
         *(Comparison(f"bytes for a changed value, {name}", sizes[name] / n_changes, GOAL_BYTES,
                      goal=1) for name, (n_changes, _) in counts.items()),
         Comparison("bytes for an unchanged value",
-                   (sizes["idle"] - sizes["default"]) / N_IDLE_SERIES / (10 * seconds),
+                   (sizes["idle"] - sizes["default"]) / N_IDLE_SERIES / (30 * seconds),
                    GOAL_IDLE_BYTES, goal=1)]
