@@ -39,8 +39,9 @@ static bool explain_missing_feature(struct failure *failure, const struct progra
         enum bpf_feature feature;
         const char *message;
     } needs[] = {
-        {spec->setup.has_cgroups, BPF_FEATURE_ANCESTOR_CGROUP_ID,
-         "in BPF, `cgroups` needs Linux 5.15"},
+        /* `runqueue` and the clocks find a task's cgroups without the helper. */
+        {spec->setup.has_cgroups && !spec->is_runqueue && !spec->is_clock,
+         BPF_FEATURE_ANCESTOR_CGROUP_ID, "in BPF, `cgroups` needs Linux 5.15"},
         {text_starts_with(spec->attachments[0].program, "block"), BPF_FEATURE_QUEUE_DISK,
          "in BPF, this span needs Linux 5.15"},
         {spec->n_site_operands > 0, BPF_FEATURE_ATTACH_COOKIE,
@@ -214,8 +215,10 @@ static int attach_raw(const struct program_attachment *attachment, int fd,
     int link_fd = kernel->bpf->attach_raw_tracepoint(
         kernel, fd, attachment->has_types ? NULL : attachment->raw_tracepoint);
     if (link_fd == -ENOENT)
-        failure_set(failure, FAILURE_NOT_FOUND, "this kernel has no tracepoint %s",
-                    attachment->raw_tracepoint);
+        failure_set(failure, FAILURE_NOT_FOUND, "this kernel has no tracepoint %s%s",
+                    attachment->raw_tracepoint,
+                    text_starts_with(attachment->program, "lock") ? ", which needs Linux 5.19"
+                                                                  : "");
     else if (link_fd == -EPERM)
         explain_permission(failure, kernel);
     else if (link_fd < 0)
