@@ -9,6 +9,7 @@ if get_option('b_sanitize') == 'none'
                    'lab', 'cgroups', 'pmu', 'kernels', 'package', 'profiles', 'bpf', 'cookbook',
                    'contention', 'hardware_check', 'perf_metrics',
                    'offcpu',
+                   'kernel_table',
                    'recorder',
                    'tracing_recipes',
                    'fields']

@@ -73,6 +73,9 @@ if not get_option('b_sanitize').contains('address')
   topics += ['symbol_sources']
   topics += ['bpf_counters', 'cgroups', 'containers', 'dashboard', 'docs', 'install', 'layout', 'manual', 'minimal', 'oracle',
              'metric_tables', 'pmu', 'presets', 'prometheus', 'rules', 'ticks']
+  if has_bpf and can_unwind
+    topics += ['kernel_table']
+  endif
   if has_bpf
     topics += ['contention', 'interface']
     topics += ['cookbook', 'examples']

@@ -23,6 +23,7 @@ Kind = namedtuple("Kind", "architecture kernel systemd packages memory_mib",
                   defaults=[False, (), 768])
 KINDS = {
     "arm64": Kind("arm64", "6.1"),
+    "x86-5.10": Kind("amd64", "5.10"),
     "x86-6.1": Kind("amd64", "6.1"),
     "x86-6.12": Kind("amd64", "6.12"),
     "systemd": Kind("amd64", "6.1", systemd=True),
@@ -153,6 +154,10 @@ class Guest:
     @property
     def is_running(self):
         return self._process.poll() is None
+
+    def is_before(self, major, minor):
+        """Whether its kernel is older than that version of Linux."""
+        return tuple(map(int, self.kind.kernel.split("."))) < (major, minor)
 
     @property
     def console(self):

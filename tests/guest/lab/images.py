@@ -54,8 +54,12 @@ class Kernel:
     """Debian's build for virtual machines, which is less than half the size of the general one."""
 
     def __init__(self, architecture, version):
-        infix = "" if version == "6.1" else f"{version}-"
-        folder = cached(make_kernel, architecture, f"linux-image-{infix}cloud-{architecture}")
+        if version == "5.10":
+            folder = Path(execute(host.SOURCE_DIR / "tests/fixtures/debian-kernel", "bullseye",
+                                  f"linux-image-cloud-{architecture}").strip())
+        else:
+            infix = "" if version == "6.1" else f"{version}-"
+            folder = cached(make_kernel, architecture, f"linux-image-{infix}cloud-{architecture}")
         self.image, = folder.glob("boot/vmlinuz-*")
         self._modules = {path.name.partition(".")[0].replace("-", "_"): path
                          for path in folder.glob("lib/modules/**/*.ko*")}
