@@ -37,8 +37,9 @@ export function paintGaps(context, graph) {
 /**
  * A line for each mark, and its kind where there is room. Of marks that share a pixel, a trigger is drawn.
  * @param {CanvasRenderingContext2D} context @param {Dygraph} graph
+ * @param {boolean} wantsLabels On a heat map, a label would cover values.
  */
-export function paintMarks(context, graph) {
+export function paintMarks(context, graph, wantsLabels) {
   const area = graph.getArea();
   /** @type {Map<number, Mark>} */
   const byPixel = new Map();
@@ -51,14 +52,9 @@ export function paintMarks(context, graph) {
   context.font = `10px ${getComputedStyle(document.body).fontFamily}`;
   for (const [x, mark] of byPixel) {
     const label = nameOfKind(mark);
-    const {width} = context.measureText(label);
     const room = (places.find(other => other > x) ?? area.x + area.w) - x - 14;
-    const hasLabel = area.w >= MIN_LABELLED_WIDTH && width <= room;
-    context.fillStyle = palette("--card")[0];
-    if (hasLabel)
-      context.fillRect(x, area.y, width + 11, 14);
     context.fillStyle = palette(`--${toneOf(mark)}`)[0];
-    if (hasLabel)
+    if (wantsLabels && area.w >= MIN_LABELLED_WIDTH && context.measureText(label).width <= room)
       context.fillText(label, x + 7, area.y + 10);
     for (let y = area.y; y < area.y + area.h; y += 6)
       context.fillRect(x, y, 1, 3);

@@ -142,7 +142,7 @@ export class Plot {
         context.save();
         paintGaps(context, graph);
         underlay?.(context, graph);
-        paintMarks(context, graph);
+        paintMarks(context, graph, !underlay);
         paintBands(context, graph, lines);
         context.restore();
       },
