@@ -39,7 +39,8 @@ struct reader_times {
 struct reader_request {
     uint32_t question;
     bool has_file;
-    bool is_live; /* this daemon's recorder is writing it */
+    bool is_live;        /* this daemon's recorder is writing it */
+    bool expects_stacks; /* a profile or a trace is running, however late its stacks are */
     bool wants_gzip;
     char name[NAME_MAX + 1];     /* of the file */
     char incident[NAME_MAX + 1]; /* to read in place of that file, or empty */

@@ -96,7 +96,8 @@ int answer_await_commit(struct answer *answer, const char *kind, uint64_t time_n
     while (!answer_reaches(answer, kind, time_ns)) {
         if (monotonic_ns() >= deadline_ns) {
             (void)snprintf(answer->reply.missing, sizeof(answer->reply.missing),
-                           "the end of the range, which the recorder has not written");
+                           "the %s at the end of the range, which the recorder has not written",
+                           kind);
             return 0;
         }
         nanosleep(&(struct timespec){.tv_nsec = COMMIT_POLL_NS}, NULL);

@@ -19,7 +19,8 @@
 #include "recorder/ticks/reader.h"
 #include "recorder/ticks/writer.h"
 
-/* A kind of block that was last written longer ago than this is not waited for. */
+/* A kind of block that was last written longer ago than this is not waited for, unless the server
+ * expects more of it. */
 #define RECENT_NS (10 * NS_PER_SECOND)
 
 _Static_assert((int)READER_MAX_POINTS == (int)OVERVIEW_MAX_POINTS &&
@@ -78,11 +79,13 @@ static int create_body_file(struct answer *answer) {
 
 static int await_recent_kinds(struct answer *answer, uint64_t end_ns) {
     const char *const kinds[] = {ticks_block_kind.name, stacks_block_kind.name};
-    ARRAY_FOREACH (kind, kinds, ARRAY_SIZE(kinds))
-        if (!answer->reply.missing[0] &&
-            answer_reaches(answer, *kind, end_ns - MIN(end_ns, RECENT_NS)) &&
+    ARRAY_FOREACH (kind, kinds, ARRAY_SIZE(kinds)) {
+        bool is_expected = (*kind == stacks_block_kind.name && answer->request.expects_stacks) ||
+                           answer_reaches(answer, *kind, end_ns - MIN(end_ns, RECENT_NS));
+        if (is_expected && !answer->reply.missing[0] &&
             answer_await_commit(answer, *kind, end_ns) < 0)
             return -1;
+    }
     return 0;
 }
 

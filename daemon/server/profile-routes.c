@@ -149,11 +149,11 @@ static int ask_reader(struct pending_profile *pending) {
     stop_waiting(pending);
     pending->step = STEP_READER;
     pending->may_read = false;
-    if (!private_data_is_allowed(pending->client)) {
+    const char *refusal = private_data_why_no_recordings(pending->client);
+    if (refusal) {
         bool is_all_recorded = pending->read.retained_from_ns > 0 && !profiler_has_part(pending);
-        return is_all_recorded ? finish(pending)
-                               : ask_profiler_for_part(pending, "the recording is served to other "
-                                                                "hosts only with authentication");
+        return is_all_recorded ? fail(pending, MHD_HTTP_FORBIDDEN, refusal)
+                               : ask_profiler_for_part(pending, refusal);
     }
     pending->job = reader_queue_add(pending->state->readers, pending->client, &pending->read,
                                     on_reader_reply, pending);
@@ -204,7 +204,8 @@ static int on_profiler_reply(sd_event_source *source, int fd, uint32_t events, v
     }
     /* The profiler has dropped the start since it was first asked, or the event that is wanted. */
     if (pending->may_read &&
-        (response.outcome == PROFILING_NO_EVENT ||
+        ((response.outcome == PROFILING_NO_EVENT &&
+          !private_data_why_no_recordings(pending->client)) ||
          (pending->read.times.range.from_ns > 0 &&
           pending->read.times.range.from_ns + PROFILING_WINDOW_NS < from_ns))) {
         pending->read.retained_from_ns = from_ns;
@@ -236,6 +237,15 @@ static void list_profiles(const struct snapshot *snapshot, const char *info,
             ARRAY_FOREACH (series, snapshot->series + family->first_series, family->n_series)
                 strlist_add(names,
                             snapshot_text(snapshot, snapshot->sections[series->section].name));
+}
+
+bool profile_routes_have_sections(const struct server_state *state) {
+    CLEANUP(strlist_deinit) struct strlist names = {0};
+    if (state->snapshot) {
+        list_profiles(state->snapshot, PROFILING_INFO_FAMILY, &names);
+        list_profiles(state->snapshot, TRACE_INFO_FAMILY, &names);
+    }
+    return names.count > 0;
 }
 
 /* NULL if the profiler has that section. A file is always asked, and says what it has. */
@@ -333,8 +343,7 @@ enum MHD_Result profile_routes_serve(struct server_state *state, struct client *
                                      const char *path, enum coding coding) {
     /* A request that was resumed with a body is not routed again. */
     if (client->request_state)
-        return private_data_is_allowed(client) ? client_refuse(client, LIMIT_READER_QUEUE)
-                                               : private_data_refuse(client, "recordings");
+        return client_refuse(client, LIMIT_READER_QUEUE);
 
     bool is_for_pprof = text_equal(path, PROFILE_ROUTE_PPROF);
     bool is_trace = is_under(path, PROFILE_ROUTE_TRACE_PREFIX);
@@ -344,7 +353,7 @@ enum MHD_Result profile_routes_serve(struct server_state *state, struct client *
     const char *name = is_for_pprof ? PPROF_PROFILE : slash ? slash + 1 : "";
     AUTO_FREE char *unknown_name = describe_unknown_name(state, name, is_trace);
     bool has_recording = server_state_has_recording(state);
-    if (unknown_name && !(has_recording && private_data_is_allowed(client)))
+    if (unknown_name && (!has_recording || private_data_why_no_recordings(client)))
         return send_line(state, client, MHD_HTTP_NOT_FOUND, unknown_name);
 
     struct profile_query query;

@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "server/private-data.h"
+#include "server/profile-routes.h"
 #include "server/reader-queue.h"
 #include "server/reader-response.h"
 #include "server/recording-query.h"
@@ -92,16 +93,15 @@ bool recording_routes_include(const struct server_state *state, struct client *c
 
 bool recording_routes_admit(const struct server_state *state, struct client *client,
                             bool needs_incidents, enum MHD_Result *result) {
-    const char *absence = NULL;
+    const char *absence = NULL, *refusal = private_data_why_no_recordings(client);
     if (!server_state_has_recording(state))
         absence = "the recorder is off; add a [recorder] section to the config";
     else if (needs_incidents && state->viewed && !state->viewed->is_folder)
         absence = "a single file has no incidents; give pmud view the recorder's folder";
-    else if (private_data_is_allowed(client))
+    else if (!refusal)
         return true;
-    *result =
-        absence ? response_send(client->connection, MHD_HTTP_NOT_FOUND, response_new_line(absence))
-                : private_data_refuse(client, "recordings");
+    *result = response_send(client->connection, absence ? MHD_HTTP_NOT_FOUND : MHD_HTTP_FORBIDDEN,
+                            response_new_line(absence ?: refusal));
     return false;
 }
 
@@ -124,6 +124,7 @@ enum MHD_Result recording_routes_serve(struct server_state *state, struct client
         return refusal;
     request.wants_gzip = coding == CODING_GZIP;
     request.is_live = !state->viewed && !needs_incidents;
+    request.expects_stacks = request.is_live && profile_routes_have_sections(state);
     /* A history without an end goes on to the last tick, even if the clock has been set back. */
     if (request.is_live && (request.question == READER_EXPORT || request.times.last_ns > 0)) {
         struct timespec now;

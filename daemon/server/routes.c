@@ -210,6 +210,10 @@ bool routes_is_health_check(const char *path) {
 enum MHD_Result routes_serve(struct encoding_queue *encodings, struct client *client,
                              const char *path) {
     struct route_request request = {encodings->state, encodings, client, client->connection, path};
+    if (request.state->viewed && private_data_has_foreign_host(client))
+        return send_line(&request, MHD_HTTP_FORBIDDEN,
+                         "pmud view has no authentication, so it answers only if the Host is "
+                         "localhost or a loopback address; use one of those in the URL");
     const struct page_file *file = page_find_file(path);
     if (file)
         return page_send_file(request.state, client, file, read_coding(&request));

@@ -227,6 +227,35 @@ def test_other_hosts_get_the_recording_only_with_authentication(scene, need_tool
                  "Authorization: Bearer a-token-of-enough-length", *paths) == ["200 "] * len(paths)
 
 
+def test_a_foreign_host_gets_only_what_it_would_without_a_recorder(scene):
+    foreign = {"Host": "pmud.example:9464"}
+    for path in ("/recording", "/recording.json", "/incidents.json", f"/incidents/{INCIDENT}.pmud",
+                 "/history.json?last=1h", f"/profile/hits?incident={INCIDENT}",
+                 f"/profile/hits?from=1&to={scene.restart}",
+                 f"/trace/seeks?from=1&to={scene.restart}"):
+        response = scene.pmud.request(path, foreign)
+        assert response.status == 403 and b"reverse proxy" in response.body, path
+    for path in "/", "/metrics", "/history.json", "/profile/hits", "/trace/seeks":
+        scene.pmud.get(path, foreign)
+    for path in "/profile/gone?last=1h", "/trace/seeks?id=0000000000000001":
+        assert scene.pmud.request(path, foreign).status == 404
+
+    partial = scene.pmud.request("/profile/hits?format=folded&last=1h", foreign)
+    assert profiles.Folded(partial.body).weight("touch") == AFTER
+    assert "Host other than localhost" in partial.headers["Recording-Missing"]
+
+
+def test_view_answers_only_to_loopback_names(view):
+    for name in ("localhost", "LocalHost.:80", "pmud.localhost:1", "127.0.0.1:9465", "127.8.9.1",
+                 "[::1]:9465", "[::ffff:127.0.0.1]"):
+        view.get("/-/ready", {"Host": name})
+    for name in ("pmud.example", "localhost.example:9465", "127.0.0.1.example", "notlocalhost",
+                 "192.0.2.1", "[2001:db8::1]:1", "[", ".", ""):
+        for path in "/", "/metrics", "/history.json", "/profile/hits":
+            response = view.request(path, {"Host": name})
+            assert response.status == 403 and b"localhost" in response.body, (name, path)
+
+
 def test_readers_wait_in_a_queue_and_end_with_their_clients(scene):
     """With the recorder stopped, a download that ends now waits for a commit that does not come."""
     pmud = scene.pmud
