@@ -55,6 +55,31 @@ Test(triggers, a_counter_is_its_increase_on_all_cpus_in_the_last_tick) {
     expect_value(COVERAGE, 1);
 }
 
+Test(triggers, a_gauge_is_its_present_value_even_after_an_early_tick) {
+    struct sim *sim = sim_new_tree("icelake");
+    AUTO_FREE char *path = xasprintf("%s/bus/event_source/devices/power/events/energy-pkg.snapshot",
+                                     sim->kernel.sysfs);
+    FILE *file = fopen(path, "we");
+    cr_assert(file && fputs("1\n", file) >= 0 && fclose(file) == 0, "%s", path);
+    start_on(sim,
+             "[counter a]\nevent = power/energy-pkg/\nper = host\n" TRIGGER("a > 0") "for = 3s\n");
+    harness_run(4);
+    expect_firings(0);
+
+    /* It rises once, and stays there. */
+    sim->default_per_ms = 1000;
+    harness_run(1);
+    sim->default_per_ms = 0;
+    harness_run(1);
+    sim_advance(sim, 10);
+    harness_tick();
+    sim_advance(sim, 990);
+    harness_tick();
+    expect_firings(1);
+    AUTO_FREE char *value = xasprintf("with the value %.6g", harness_value("pmud_a_joules"));
+    expect_text(harness_log(), value);
+}
+
 Test(triggers, for_counts_whole_ticks_in_a_row) {
     start(OPERANDS TRIGGER("a > 0") "for = 2500ms\n");
     run_at(1, 2);

@@ -131,7 +131,8 @@ def daemon_with_a_recorder(files):
 
 @pytest.fixture(scope="module")
 def daemon_with_incidents(files):
-    """One is saved, and one is pending."""
+    """One is saved, and one is pending. Two more are put there: a damaged copy of the first, and
+    one with the members that a hard time gives; test_triggers.py brings those about."""
     interface.write(files, {"incidents.ini": (
         FAST_TICKS + interface.FAULTS + recorder_section(files / "incidents")
         + "".join(f"[trigger t{after}]\ncondition = faults >= 0\nby = cpu\nafter = {after}\n"
@@ -141,6 +142,12 @@ def daemon_with_incidents(files):
         host.wait_for(lambda: b"t1h" in answer(pmud, "/incidents.json").body, "another")
         incidents = json.loads(pmud.get("/incidents.json"))["incidents"]
         pmud.variables = {"INCIDENT": next(each["name"] for each in incidents if each["saved"])}
+        folder = files / "incidents/incidents"
+        saved = (folder / f"{pmud.variables['INCIDENT']}.pmud").read_bytes()
+        (folder / "damaged-20200101T000000Z.pmud").write_bytes(saved[:-4096])
+        rare = {**incidents[0], "name": "rare-20200101T000000Z", "until": 1, "stacks_to": 1,
+                "cut": True}
+        (folder / f"{rare['name']}.pending").write_text(json.dumps(rare))
         yield pmud
 
 
@@ -261,7 +268,7 @@ def test_json_fields(request, files, command_lines, source, lines):
     if " -G " in rest:
         need_cgroups()
     if kind == "GET":
-        is_recorded = rest in ("/incidents.json", "/recording.json") or "points=" in rest
+        is_recorded = rest.startswith(("/incidents.json", "/recording.json")) or "points=" in rest
         fixture = "daemon_with_incidents" if is_recorded else "daemon"
         document = json.loads(answer(request.getfixturevalue(fixture), rest).body)
     else:

@@ -10,6 +10,7 @@ import signal
 import stat
 import struct
 import time
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -18,7 +19,9 @@ import pytest
 from harness import host, manual, profiles
 from harness.daemon import Daemon, run_pmud
 from harness.marks import slow
-from harness.recorder import commit, marks, recorder_metric, wait_for_marks, wait_until_recording
+from harness.recorder import (commit, marks, query, recorder_metric, wait_for_marks,
+                              wait_until_recording)
+from harness.view import View
 
 TICKS = "[daemon]\ninterval = 100ms\n"
 SEEK = "syscalls:sys_enter_lseek"
@@ -91,6 +94,27 @@ def totals(path, metric):
             for row in csv.DictReader(io.StringIO(result.stdout)) if row["metric"] == metric]
 
 
+@contextmanager
+def with_a_stalled_profiler(start, recorder):
+    """Gives a daemon whose profiler has had some stacks recorded, and is now stopped."""
+    pmud = start(recorder.config(after="1s",
+                                 more=recorder.actor.section("profile calls", event=SEEK)))
+    profiles.wait_for_sampling(pmud, "calls")
+
+    def has_stacks():
+        commit(pmud, recorder.directory)
+        return query(recorder.directory, "SELECT id FROM blocks WHERE kind = 'stacks'")
+
+    host.wait_for(has_stacks, "recorded stacks")
+    profiler = profiles.child_pid(pmud, "pmud-profiler")
+    os.kill(profiler, signal.SIGSTOP)
+    try:
+        yield pmud
+    finally:
+        if host.is_running(profiler):
+            os.kill(profiler, signal.SIGCONT)
+
+
 def test_a_burst_of_3_seconds_is_saved_with_what_came_before(start, recorder, actor):
     """The ticks are a second long, as by default, and the burst starts anywhere in one."""
     config = recorder.config(condition="seeks / seconds > 1", before="1m", after="1s",
@@ -109,6 +133,7 @@ def test_a_burst_of_3_seconds_is_saved_with_what_came_before(start, recorder, ac
     assert incident["saved"] and recorder.directory / incident["file"] == path
     assert incident["bytes"] == path.stat().st_size and incident["value"] > 1
     assert began - 2 < incident["since"] < ended - 2 and ended - 2 < incident["until"] < ended + 2
+    assert "stacks_to" not in incident
     assert incident["from"] == pytest.approx(incident["since"] - 60, abs=1e-3)
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
     assert stat.S_IMODE(recorder.incidents.stat().st_mode) == 0o750
@@ -124,6 +149,34 @@ def test_a_burst_of_3_seconds_is_saved_with_what_came_before(start, recorder, ac
     stacks = profiles.Folded(run_pmud("report", path, "--format", "folded").stdout.encode())
     assert stacks.weight(actor.name) == n_calls or incident["to"] < ended + 1
     assert stacks.weight(actor.name) > n_calls / 2
+
+
+@slow
+def test_an_incident_waits_for_a_profiler_that_is_far_behind(start, recorder, actor):
+    with with_a_stalled_profiler(start, recorder) as pmud:
+        recorder.fire(pmud)
+        time.sleep(20)
+        assert "the stacks at" in pmud.request("/recording?last=1m").headers["Recording-Missing"]
+        assert recorder.names("*.pmud") == []
+    path = recorder.wait_for("*.pmud")
+    assert "stacks_to" not in listed(pmud)[0]
+    stacks = profiles.Folded(run_pmud("report", path, "--format", "folded").stdout.encode())
+    assert stacks.weight(actor.name) == 1
+
+
+def test_an_incident_without_its_last_stacks_says_so(start, recorder):
+    with with_a_stalled_profiler(start, recorder) as pmud:
+        recorder.fire(pmud)
+        for _ in range(3):
+            pmud.wait_for_tick()
+        pmud.process.terminate()
+        path = recorder.wait_for("*.pmud")
+    pmud.process.wait()
+    assert "lacks the stacks of its last " in pmud.log
+    assert "was saved without the stacks of its last " in run_pmud("report", path).stderr
+    with View(recorder.directory) as view:
+        incident, = listed(view)
+    assert incident["from"] <= incident["stacks_to"] < incident["time"]
 
 
 def test_a_stop_saves_what_is_pending(start, recorder):

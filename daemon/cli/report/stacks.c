@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "profiler/formats/formats.h"
+#include "recorder/incidents/save.h"
 #include "recorder/stacks/profile-answer.h"
 #include "recorder/stacks/trace-answer.h"
 
@@ -160,6 +161,13 @@ static void warn_of_gaps(const struct recorded_response *answer,
         log_info("lost events: %" PRIu64, answer->response.n_lost);
 }
 
+static void warn_of_late_stacks(const struct report_source *source) {
+    double seconds = incident_seconds_without_stacks(
+        json_object_get(recording_description(source->recording), "incident"));
+    if (seconds > 0)
+        log_warning("%s was saved without the stacks of its last %.1f s", source->path, seconds);
+}
+
 /* With one value, the request's own filter is used too, which can say why it selects nothing. */
 static void copy_single_filters(const struct task_lists *lists, struct profiling_request *request) {
     request->has_pid = lists->n_pids == 1;
@@ -184,6 +192,7 @@ int report_encode_stacks(const struct report_options *options, const struct repo
     };
     struct recorded_request recorded = {options->request, source->range};
     struct profiling_request *request = &recorded.request;
+    warn_of_late_stacks(source);
     int result = choose_section(options, source, request, error);
     if (result < 0)
         return result;

@@ -9,8 +9,8 @@
 
 /* What the file's name tells is not taken from its contents. */
 static void copy_members(json_t *entry, const json_t *description) {
-    static const char *const keys[] = {"time",  "since",  "until", "from",      "to",
-                                       "value", "labels", "text",  "condition", "cut"};
+    static const char *const keys[] = {"time",   "since", "until",     "from", "to",       "value",
+                                       "labels", "text",  "condition", "cut",  "stacks_to"};
     ARRAY_FOREACH (key, keys, ARRAY_SIZE(keys))
         if (json_object_get(description, *key))
             json_object_set_new(entry, *key, json_deep_copy(json_object_get(description, *key)));

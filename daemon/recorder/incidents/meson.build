@@ -1,1 +1,1 @@
-sources += files('folder.c', 'list.c', 'pending.c', 'save.c', 'saver-process.c')
+sources += files('folder.c', 'late-stacks.c', 'list.c', 'pending.c', 'save.c', 'saver-process.c')

@@ -10,11 +10,9 @@
 #include "common/monotonic.h"
 #include "common/text.h"
 #include "recorder/incidents/folder.h"
+#include "recorder/incidents/late-stacks.h"
 #include "recorder/incidents/saver-process.h"
-#include "recorder/stacks/block-kind.h"
 
-/* How long an incident waits for the profiler, which usually takes a second or two. */
-#define STACKS_WAIT_NS (20 * NS_PER_SECOND)
 #define LAST_RETRY_NS (60 * NS_PER_SECOND)
 
 enum {
@@ -28,6 +26,7 @@ struct pending_incident {
     uint64_t fired_ns; /* 0 for one that an earlier recorder has left */
     bool is_on_disk;   /* its NAME.pending is up to date */
     bool is_saving;
+    struct stacks_wait stacks_wait;
 };
 
 struct incidents {
@@ -301,19 +300,40 @@ static void follow_clock(const struct pending_incident *incident, uint64_t offse
         incident_set_time(description, "to", incident->end_ns + offset_ns);
 }
 
-static bool is_due(const struct incidents *incidents, const struct pending_incident *incident,
+/* The incident's range, as the clock of the current run has it. */
+static struct time_range range_in_run(const struct pending_incident *incident,
+                                      const struct run_writer *writer) {
+    uint64_t end_ns = incident->end_ns + run_writer_realtime_offset_ns(writer);
+    return (struct time_range){MIN(incident_time_ns(incident->description, "from"), end_ns),
+                               end_ns};
+}
+
+static bool is_due(const struct incidents *incidents, struct pending_incident *incident,
                    struct run_writer *writer, uint64_t committed_ns) {
     struct recording *recording = run_writer_reader(writer);
     if (!recording || committed_ns < MAX(incident->end_ns, incident->retry_at_ns))
         return false;
-    if (incidents->context->profiler_fd < 0 || committed_ns >= incident->end_ns + STACKS_WAIT_NS)
-        return true;
-    uint64_t offset_ns = run_writer_realtime_offset_ns(writer);
-    CLEANUP(recording_blocks_deinit) struct recording_blocks blocks = {0};
-    recording_list(recording, stacks_block_kind.name, NULL, RECORDING_ANY_LEVEL,
-                   (struct time_range){incident->end_ns + offset_ns, monotonic_ns() + offset_ns},
-                   &blocks);
-    return blocks.count > 0;
+    return incidents->context->profiler_fd < 0 ||
+           !late_stacks_are_awaited(&incident->stacks_wait, recording,
+                                    range_in_run(incident, writer),
+                                    committed_ns - incident->end_ns);
+}
+
+/* Brings the description up to date, just before the incident is saved. */
+static void complete_description(const struct incidents *incidents,
+                                 const struct pending_incident *incident,
+                                 const struct run_writer *writer) {
+    json_t *description = incident->description;
+    follow_clock(incident, run_writer_realtime_offset_ns(writer));
+    struct time_range range = range_in_run(incident, writer);
+    range.to_ns = MIN(range.to_ns, incident_time_ns(description, "to"));
+    uint64_t end_ns =
+        late_stacks_end_ns(run_writer_reader(writer), range,
+                           incident->fired_ns && incidents->context->profiler_fd >= 0);
+    if (end_ns)
+        incident_set_time(description, "stacks_to", end_ns);
+    else
+        json_object_del(description, "stacks_to");
 }
 
 static void save_due(struct incidents *incidents, struct run_writer *writer,
@@ -323,7 +343,7 @@ static void save_due(struct incidents *incidents, struct run_writer *writer,
         incident->is_saving = is_due(incidents, incident, writer, committed_ns);
         if (!incident->is_saving)
             continue;
-        follow_clock(incident, run_writer_realtime_offset_ns(writer));
+        complete_description(incidents, incident, writer);
         json_array_append(descriptions, incident->description);
     }
     if (json_array_size(descriptions) > 0)
@@ -342,7 +362,7 @@ void incidents_follow_commit(struct incidents *incidents, struct run_writer *wri
 
 void incidents_finish(struct incidents *incidents, struct run_writer *writer) {
     struct recording *recording = run_writer_reader(writer);
-    uint64_t offset_ns = run_writer_realtime_offset_ns(writer), now_ns = monotonic_ns();
+    uint64_t now_ns = monotonic_ns();
     collect_outcomes(incidents, true);
     for (size_t i = 0; recording && i < incidents->n_pending;) {
         struct pending_incident *incident = &incidents->pending[i];
@@ -350,7 +370,7 @@ void incidents_finish(struct incidents *incidents, struct run_writer *writer) {
         uint64_t unseen_ns = MIN(incident->end_ns - MIN(now_ns, incident->end_ns), to_ns);
         incident_set_time(incident->description, "to", to_ns - unseen_ns);
         incident->end_ns -= unseen_ns;
-        follow_clock(incident, offset_ns);
+        complete_description(incidents, incident, writer);
         struct incident_outcome outcome =
             incident_save(recording, incidents->context->folder_fd, incident->description,
                           incidents->settings->max_incidents_bytes);

@@ -32,6 +32,13 @@ void incident_set_time(json_t *description, const char *key, uint64_t time_ns) {
     json_object_set_new(description, key, json_real((double)time_us / 1e6));
 }
 
+double incident_seconds_without_stacks(const json_t *description) {
+    uint64_t to_ns = incident_time_ns(description, "to");
+    if (!json_object_get(description, "stacks_to"))
+        return 0;
+    return (double)(to_ns - MIN(incident_time_ns(description, "stacks_to"), to_ns)) / 1e9;
+}
+
 static struct time_range range_of(const json_t *description) {
     return (struct time_range){incident_time_ns(description, "from"),
                                incident_time_ns(description, "to")};
@@ -76,6 +83,8 @@ static bool shorten(json_t *description) {
     incident_set_time(description, "from", time_ns - (time_ns - range.from_ns) / 2);
     incident_set_time(description, "to", time_ns + (range.to_ns - time_ns) / 2);
     json_object_set_new(description, "cut", json_true());
+    if (incident_time_ns(description, "stacks_to") >= incident_time_ns(description, "to"))
+        json_object_del(description, "stacks_to");
     return true;
 }
 
@@ -113,6 +122,11 @@ static void log_saved(const struct save_job *job) {
                is_cut
                    ? "; it is cut, since its whole range takes more than half of max_incidents_size"
                    : "");
+    double lacking_seconds = incident_seconds_without_stacks(job->description);
+    if (lacking_seconds > 0)
+        log_warning("the incident %s lacks the stacks of its last %.1f s, which the profiler has "
+                    "not delivered",
+                    job->name, lacking_seconds);
 }
 
 struct incident_outcome incident_save(struct recording *recording, int recorder_folder_fd,

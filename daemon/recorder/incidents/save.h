@@ -20,3 +20,5 @@ struct incident_outcome incident_save(struct recording *recording, int recorder_
 /* A time of a description, which has them in Unix seconds. */
 uint64_t incident_time_ns(const json_t *description, const char *key);
 void incident_set_time(json_t *description, const char *key, uint64_t time_ns);
+/* How much of the end of its range was saved without stacks. */
+double incident_seconds_without_stacks(const json_t *description);

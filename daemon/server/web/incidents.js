@@ -93,7 +93,8 @@ export function showIncident() {
   const burst = burstOf(incident);
   setText(find("#incident strong"), `${nameOf(incident)} fired at ${dateAndClock(incident.time)}`);
   setText(find("#incident code"), printable(String(incident.condition ?? "")));
-  setText(find("#incident p span"), ` held for ${nameOfLength(burst.to - burst.from)}, ${nameOfPeriod(burst)}.`);
+  const lack = incident.stacks_to ? ` It was saved without the stacks after ${dateAndClock(incident.stacks_to)}.` : "";
+  setText(find("#incident p span"), ` held for ${nameOfLength(burst.to - burst.from)}, ${nameOfPeriod(burst)}.${lack}`);
   find("#incident-profile").hidden = find("#open-profile").hidden;
   find("#incident-profile").onclick = () => {
     selectPeriod(burst);

@@ -22,6 +22,7 @@ import {addressOf, fetchJson} from "./request.js";
  * @property {number} to
  * @property {number} [since]
  * @property {number} [until]
+ * @property {number} [stacks_to] Where its stacks end, if it was saved without the last ones.
  * @property {string} condition
  * @property {number} [bytes]
  * @property {boolean} [saved]

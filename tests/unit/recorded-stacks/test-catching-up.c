@@ -1,4 +1,6 @@
 /* The recorder gets each window once, whatever comes between. */
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "../scratch.h"
@@ -21,6 +23,31 @@ Test(catching_up, after_a_restart_and_over_more_than_one_response) {
     recorded_commit(recorded, false);
     recorded_sample(recorded, 70);
     recorded_begin_run(recorded);
+    assert_has_all(recorded);
+}
+
+Test(catching_up, after_a_commit_has_failed) {
+    struct recorded *recorded = recorded_start();
+    recorded_sample(recorded, 5);
+    recorded_commit(recorded, false);
+    recorded_sample(recorded, 70);
+    stacks_block_kind.write(recorded->state,
+                            &(struct recorder_inputs){recorded->sockets[0], OFFSET_NS},
+                            recorded->writer);
+
+    struct rlimit limit;
+    struct error error;
+    cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, limit.rlim_max});
+    int result = recording_writer_commit(recorded->writer,
+                                         &(struct recording_limits){1 << 30, INT64_MAX}, &error);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    cr_assert_lt(result, 0);
+
+    stacks_block_kind.free_state(recorded->state);
+    recorded->state = stacks_block_kind.new_state();
+    recorded_sample(recorded, 3);
     assert_has_all(recorded);
 }
 
