@@ -45,7 +45,7 @@ static int open_source(struct report_source *source, const struct recording_path
 
 static int set_range(struct report_source *source, const struct report_times *times,
                      struct error *error) {
-    struct time_range whole = report_whole_range(source->recording);
+    struct time_range whole = recording_range(source->recording);
     source->range = report_times_resolve(times, whole);
     if (source->range.from_ns < source->range.to_ns)
         return 0;

@@ -60,21 +60,11 @@ int answer_open(struct answer *answer) {
     return 0;
 }
 
-struct time_range answer_recorded_range(const struct answer *answer) {
-    const struct recording_run *runs;
-    size_t n_runs = recording_runs(answer->recording, &runs);
-    struct time_range range = n_runs > 0 ? runs[0].range : (struct time_range){0};
-    ARRAY_FOREACH (run, runs, n_runs)
-        range = (struct time_range){MIN(range.from_ns, run->range.from_ns),
-                                    MAX(range.to_ns, run->range.to_ns)};
-    return range;
-}
-
 struct time_range answer_wanted_range(const struct answer *answer) {
     const struct reader_times *times = &answer->request.times;
     if (times->last_ns == 0)
         return times->range;
-    uint64_t end_ns = answer_recorded_range(answer).to_ns;
+    uint64_t end_ns = recording_range(answer->recording).to_ns;
     return (struct time_range){end_ns - MIN(end_ns, times->last_ns), end_ns};
 }
 

@@ -26,8 +26,6 @@ void answer_set_json(struct answer *answer, json_t *document);
 int answer_open_incident(struct answer *answer);
 /* Opens the recording or the incident, or opens it again to see later commits. Or refuses. */
 int answer_open(struct answer *answer);
-/* From the start of the first run to the end of the last. Zeroed if there is no run. */
-struct time_range answer_recorded_range(const struct answer *answer);
 /* The range that was asked for, with `last` counted back from the end of the recording. */
 struct time_range answer_wanted_range(const struct answer *answer);
 /* For the caller to free, or NULL if there is none. */

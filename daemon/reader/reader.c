@@ -29,7 +29,7 @@ _Static_assert((int)READER_MAX_POINTS == (int)OVERVIEW_MAX_POINTS &&
 
 static int answer_check(struct answer *answer) {
     damage_search(answer->recording);
-    answer->reply.range = answer_recorded_range(answer);
+    answer->reply.range = recording_range(answer->recording);
     answer->body_fd = MAX(recorded_snapshot_fd(answer->recording, INT64_MAX), -1);
     return 0;
 }
@@ -93,7 +93,7 @@ static int answer_export(struct answer *answer) {
     struct time_range range = answer_wanted_range(answer);
     if (answer->request.is_live && await_recent_kinds(answer, range.to_ns) < 0)
         return -1;
-    struct time_range recorded = answer_recorded_range(answer);
+    struct time_range recorded = recording_range(answer->recording);
     if (recorded.to_ns == 0)
         return answer_refuse(answer, READER_NOT_FOUND, "nothing has been recorded");
     if (!time_ranges_overlap(range, recorded))

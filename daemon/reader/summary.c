@@ -80,7 +80,7 @@ int answer_summary(struct answer *answer) {
     if (!request->is_live)
         damage_search(recording);
 
-    struct time_range range = answer_recorded_range(answer);
+    struct time_range range = recording_range(answer->recording);
     AUTO_FREE char *name = request->incident[0] ? xasprintf("%s.pmud", request->incident)
                                                 : text_valid_utf8(request->name);
     json_t *summary = json_pack("{s:i, s:s, s:s, s:o?, s:o?, s:I}", "version", 1, "kind",

@@ -230,24 +230,6 @@ static int on_timer(sd_event_source *source, uint64_t due_us, void *userdata) {
                                                            : ask_for_retention(pending);
 }
 
-static void list_profiles(const struct snapshot *snapshot, const char *info,
-                          struct strlist *names) {
-    ARRAY_FOREACH (family, snapshot->families, snapshot->n_families)
-        if (text_equal(snapshot_text(snapshot, family->name), info))
-            ARRAY_FOREACH (series, snapshot->series + family->first_series, family->n_series)
-                strlist_add(names,
-                            snapshot_text(snapshot, snapshot->sections[series->section].name));
-}
-
-bool profile_routes_have_sections(const struct server_state *state) {
-    CLEANUP(strlist_deinit) struct strlist names = {0};
-    if (state->snapshot) {
-        list_profiles(state->snapshot, PROFILING_INFO_FAMILY, &names);
-        list_profiles(state->snapshot, TRACE_INFO_FAMILY, &names);
-    }
-    return names.count > 0;
-}
-
 /* NULL if the profiler has that section. A file is always asked, and says what it has. */
 static char *describe_unknown_name(const struct server_state *state, const char *name,
                                    bool is_trace) {
@@ -256,7 +238,7 @@ static char *describe_unknown_name(const struct server_state *state, const char 
         return *name ? xasprintf("no %s \"%.100s\"", noun, name)
                      : xasprintf("ask for /%s/NAME", noun);
     CLEANUP(strlist_deinit) struct strlist names = {0};
-    list_profiles(state->snapshot, is_trace ? TRACE_INFO_FAMILY : PROFILING_INFO_FAMILY, &names);
+    server_state_list_profiles(state, is_trace, &names);
     if (strlist_has(&names, name))
         return NULL;
     AUTO_FREE char *list = strlist_join(&names, ", ");

@@ -14,8 +14,6 @@
 #define PROFILE_ROUTE_TRACE_PREFIX "/trace/"
 #define PROFILE_ROUTE_PPROF "/debug/pprof/profile"
 
-/* Whether any profile or trace is being taken. */
-bool profile_routes_have_sections(const struct server_state *state);
 bool profile_routes_include(const char *path);
 /* `path` is one that they include. There must be a snapshot, except in `pmud view`. */
 enum MHD_Result profile_routes_serve(struct server_state *state, struct client *client,

@@ -4,7 +4,6 @@
 
 #include "common/text.h"
 #include "server/private-data.h"
-#include "server/profile-routes.h"
 #include "server/reader-queue.h"
 #include "server/reader-response.h"
 #include "server/recording-query.h"
@@ -105,6 +104,13 @@ bool recording_routes_admit(const struct server_state *state, struct client *cli
     return false;
 }
 
+static bool takes_stacks(const struct server_state *state) {
+    CLEANUP(strlist_deinit) struct strlist names = {0};
+    server_state_list_profiles(state, false, &names);
+    server_state_list_profiles(state, true, &names);
+    return names.count > 0;
+}
+
 enum MHD_Result recording_routes_serve(struct server_state *state, struct client *client,
                                        const char *path, enum coding coding) {
     struct reader_request request = {.question = question_at(path)};
@@ -124,7 +130,7 @@ enum MHD_Result recording_routes_serve(struct server_state *state, struct client
         return refusal;
     request.wants_gzip = coding == CODING_GZIP;
     request.is_live = !state->viewed && !needs_incidents;
-    request.expects_stacks = request.is_live && profile_routes_have_sections(state);
+    request.expects_stacks = request.is_live && takes_stacks(state);
     /* A history without an end goes on to the last tick, even if the clock has been set back. */
     if (request.is_live && (request.question == READER_EXPORT || request.times.last_ns > 0)) {
         struct timespec now;

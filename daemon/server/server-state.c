@@ -4,7 +4,9 @@
 #include <sys/param.h>
 
 #include "common/idmap.h"
+#include "common/text.h"
 #include "common/units.h"
+#include "ipc/profiler-message.h"
 
 /* The floor keeps a short interval on a busy host from failing scrapes. */
 #define STALE_AFTER_INTERVALS 3
@@ -85,4 +87,17 @@ enum freshness server_state_refresh(struct server_state *state, uint64_t now_ns)
     const struct snapshot_tick *tick = state->snapshot->tick;
     uint64_t limit_ns = MAX(STALE_AFTER_INTERVALS * tick->interval_ns, STALE_AFTER_MIN_NS);
     return now_ns > tick->monotonic_ns + limit_ns ? FRESHNESS_STALE : FRESHNESS_CURRENT;
+}
+
+void server_state_list_profiles(const struct server_state *state, bool are_traces,
+                                struct strlist *names) {
+    const struct snapshot *snapshot = state->snapshot;
+    const char *info = are_traces ? TRACE_INFO_FAMILY : PROFILING_INFO_FAMILY;
+    if (!snapshot)
+        return;
+    ARRAY_FOREACH (family, snapshot->families, snapshot->n_families)
+        if (text_equal(snapshot_text(snapshot, family->name), info))
+            ARRAY_FOREACH (series, snapshot->series + family->first_series, family->n_series)
+                strlist_add(names,
+                            snapshot_text(snapshot, snapshot->sections[series->section].name));
 }

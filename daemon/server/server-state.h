@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/resource-usage.h"
+#include "common/strlist.h"
 #include "ipc/server-message.h"
 #include "server/response-cache.h"
 
@@ -46,6 +47,10 @@ void server_state_replace_snapshot(struct server_state *state, struct snapshot *
 /* Loads the newest tick. Ticks do not wake the server, so each request calls this first.
  * `now_ns` is on CLOCK_MONOTONIC. */
 enum freshness server_state_refresh(struct server_state *state, uint64_t now_ns);
+
+/* Adds the names of the profiles, or of the traces, that are being taken. */
+void server_state_list_profiles(const struct server_state *state, bool are_traces,
+                                struct strlist *names);
 
 static inline bool server_state_has_recording(const struct server_state *state) {
     return state->viewed || state->recording_folder_fd >= 0;

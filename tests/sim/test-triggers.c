@@ -1,4 +1,6 @@
 /* [trigger] sections: what a condition's operands mean, and when it fires. */
+#include <stdio.h>
+
 #include "store/trigger.h"
 #include "tests/fixtures/tree.h"
 #include "tests/sim/bpf-simulator.h"

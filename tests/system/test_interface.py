@@ -144,7 +144,7 @@ def daemon_with_incidents(files):
         pmud.variables = {"INCIDENT": next(each["name"] for each in incidents if each["saved"])}
         folder = files / "incidents/incidents"
         saved = (folder / f"{pmud.variables['INCIDENT']}.pmud").read_bytes()
-        (folder / "damaged-20200101T000000Z.pmud").write_bytes(saved[:-4096])
+        (folder / "damaged-20200101T000000Z.pmud").write_bytes(saved[:-1])
         rare = {**incidents[0], "name": "rare-20200101T000000Z", "until": 1, "stacks_to": 1,
                 "cut": True}
         (folder / f"{rare['name']}.pending").write_text(json.dumps(rare))

@@ -12,18 +12,6 @@ enum {
     MAX_WARNINGS = 10
 };
 
-struct time_range report_whole_range(struct recording *recording) {
-    const struct recording_run *runs;
-    size_t n_runs = recording_runs(recording, &runs);
-    struct time_range whole = n_runs > 0 ? runs[0].range : (struct time_range){0};
-    ARRAY_FOREACH (run, runs, n_runs) {
-        whole.from_ns = MIN(whole.from_ns, run->range.from_ns);
-        whole.to_ns = MAX(whole.to_ns, run->range.to_ns);
-    }
-    whole.to_ns = MAX(whole.from_ns, whole.to_ns);
-    return whole;
-}
-
 /* All that is printed goes through this, so that a file's text cannot drive the terminal. */
 static PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...) {
     va_list arguments;
@@ -112,7 +100,7 @@ static void print_missing(const struct report_source *source, FILE *out) {
 
 void report_print_summary(const struct report_source *source, FILE *out) {
     struct recording *recording = source->recording;
-    AUTO_FREE char *range = report_format_range(report_whole_range(recording));
+    AUTO_FREE char *range = report_format_range(recording_range(recording));
     print_line(out, "file: %s, %" PRIu64 " bytes%s", source->path, recording_bytes(recording),
                recording_is_rolling(recording) ? ", a rolling recording" : "");
     print_line(out, "range: %s", range);

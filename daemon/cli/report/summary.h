@@ -5,8 +5,6 @@
 
 #include "cli/report/source.h"
 
-/* From the start of its first run to the end of its last. */
-struct time_range report_whole_range(struct recording *recording);
 /* Each line starts with "#". It reads every block of the range, to find what is damaged. */
 void report_print_summary(const struct report_source *source, FILE *out);
 /* Warns of each part that could not be read so far, and returns whether there is one. */

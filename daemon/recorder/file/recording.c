@@ -1,6 +1,7 @@
 /* Opens a recording for reading, and tells what a file is if it is none. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "recorder/file/internal.h"
@@ -194,4 +195,16 @@ void recording_close(struct recording *recording) {
 
 uint64_t recording_bytes(const struct recording *recording) {
     return recording->bytes;
+}
+
+struct time_range recording_range(struct recording *recording) {
+    const struct recording_run *runs;
+    size_t n_runs = recording_runs(recording, &runs);
+    struct time_range whole = n_runs > 0 ? runs[0].range : (struct time_range){0};
+    ARRAY_FOREACH (run, runs, n_runs) {
+        whole.from_ns = MIN(whole.from_ns, run->range.from_ns);
+        whole.to_ns = MAX(whole.to_ns, run->range.to_ns);
+    }
+    whole.to_ns = MAX(whole.from_ns, whole.to_ns);
+    return whole;
 }

@@ -81,6 +81,8 @@ DEFINE_CLEANUP(struct recording, recording_close)
 /* Whether it is a rolling recording or a copy of one, as opposed to an export. */
 bool recording_is_rolling(const struct recording *recording);
 uint64_t recording_bytes(const struct recording *recording);
+/* From the start of its earliest run to the end of its latest. Zeroed if it has no run. */
+struct time_range recording_range(struct recording *recording);
 
 /* These results stay the recording's. */
 json_t *recording_description(struct recording *recording); /* an object; see recording_export */
