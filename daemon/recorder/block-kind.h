@@ -21,6 +21,8 @@ struct block_kind {
      * ticks before this one were lost. */
     void (*add_tick)(void *state, const struct snapshot *snapshot, bool is_new_layout,
                      bool follows_gap);
+    /* Optional. Whether it must write before it can take another tick. */
+    bool (*is_full)(const void *state);
     /* Adds what is new. It may also replace small blocks with a large one, which compresses
      * better, including those that an earlier run left. */
     void (*write)(void *state, const struct recorder_inputs *inputs,

@@ -214,8 +214,7 @@ static int record(struct recorder *recorder) {
 int recorder_main(void) {
     struct recorder recorder = {.context = {.folder_fd = -1, .profiler_fd = -1},
                                 .commit_at_ns = monotonic_ns() + RECORDER_COMMIT_PERIOD_NS};
-    /* If SIGTERM is sent to all of pmud's processes, the collector still has a last tick to make.
-     */
+    /* If all of pmud's processes get SIGTERM, the collector still has a last tick to make. */
     (void)signal(SIGTERM, SIG_IGN);
     /* A write past RLIMIT_FSIZE then fails like one to a full disk. */
     (void)signal(SIGXFSZ, SIG_IGN);

@@ -234,9 +234,18 @@ static void note_loss(struct run_writer *writer, const struct snapshot_tick *tic
                     json_string_value(json_object_get(details, "text")));
 }
 
+static bool is_any_kind_full(const struct run_writer *writer) {
+    for (size_t i = 0; writer->states && block_kinds[i]; i++)
+        if (block_kinds[i]->is_full && block_kinds[i]->is_full(writer->states[i]))
+            return true;
+    return false;
+}
+
 void run_writer_add_tick(struct run_writer *writer, const struct snapshot *snapshot,
                          uint64_t number, bool is_new_layout) {
     const struct snapshot_tick *tick = snapshot->tick;
+    if (is_any_kind_full(writer))
+        run_writer_commit(writer, false);
     follow_clock(writer, tick);
     writer->seen_tick = number;
     if (!prepare_run(writer, tick->monotonic_ns))

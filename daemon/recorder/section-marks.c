@@ -26,13 +26,26 @@ json_t *section_failures_new(const struct snapshot *snapshot) {
     return failures;
 }
 
+/* The messages are left aside, since one may count cgroups, and so change with each container. */
+static bool has_same_causes(const json_t *section, const json_t *other) {
+    const json_t *these = json_object_get(section, "failures");
+    const json_t *those = json_object_get(other, "failures");
+    bool is_same = json_array_size(these) == json_array_size(those);
+    for (size_t i = 0; is_same && i < json_array_size(these); i++) {
+        const json_t *a = json_array_get(these, i), *b = json_array_get(those, i);
+        is_same = json_equal(json_object_get(a, "event"), json_object_get(b, "event")) &&
+                  json_equal(json_object_get(a, "reason"), json_object_get(b, "reason"));
+    }
+    return is_same;
+}
+
 json_t *section_marks_new(const json_t *before, const json_t *now,
                           const struct snapshot *snapshot) {
     json_t *marks = json_array();
     ARRAY_FOREACH (section, snapshot->sections, snapshot->n_sections) {
         const char *name = snapshot_text(snapshot, section->name);
         json_t *old = json_object_get(before, name), *failure = json_object_get(now, name);
-        if (failure && !json_equal(old, failure))
+        if (failure && !has_same_causes(old, failure))
             json_array_append_new(marks, json_pack("[sO]", "failure", failure));
         else if (old && !failure)
             json_array_append_new(marks, json_pack("[s{so ss}]", "recovery", "text",

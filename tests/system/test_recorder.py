@@ -155,6 +155,19 @@ def test_a_section_s_failure_and_recovery_are_marked(start, write_config, config
     assert found[0]["failures"][0]["reason"] == "not_found" and "no_such_event" in found[0]["text"]
 
 
+def test_a_failure_that_lasts_is_marked_once_while_cgroups_come(start, directory, cgroups):
+    cgroups.make("0")
+    pmud = start(f"{FAST_TICKS}max_cgroups = 1\n{COUNTER}cgroups = {cgroups.path}/*\n"
+                 + recorder_section(directory))
+    for count in 2, 3:
+        cgroups.make(str(count))
+        message = f"{count} cgroups match".encode()
+        host.wait_for(lambda wanted=message: wanted in pmud.get("/metrics.json"), "the failure")
+    pmud.stop()
+    assert [mark["failures"][0]["reason"] for mark in marks(directory, "failure")] == [
+        "cgroup_limit"]
+
+
 def test_a_new_recorder_goes_on_where_a_killed_one_stopped(start, write_config, config, directory):
     pmud = start(config)
     wait_until_recording(pmud)

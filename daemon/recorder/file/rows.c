@@ -10,11 +10,23 @@ enum {
     BYTES_FOR_A_JSON_VALUE = 256, /* the most that jansson takes, beside the text */
 };
 
+/* At most so many are in its arrays and objects. A config is one, whatever commas it has. */
+static size_t count_json_values(const char *text) {
+    size_t count = 0;
+    for (bool is_in_string = false; *text; text++)
+        if (*text == '\\' && text[1])
+            text++;
+        else if (*text == '"')
+            is_in_string = !is_in_string;
+        else if (!is_in_string && strchr(",[{", *text))
+            count++;
+    return count;
+}
+
 static enum row_verdict parse_object(struct recording *recording, const struct sql_value *text,
                                      json_t **object) {
-    recording->json_bytes += text->length + TABLES_MAX_NAME_BYTES;
-    for (const char *at = text->bytes; (at = strpbrk(at, ",[{")); at++)
-        recording->json_bytes += BYTES_FOR_A_JSON_VALUE;
+    recording->json_bytes += text->length + TABLES_MAX_NAME_BYTES +
+                             count_json_values(text->bytes) * BYTES_FOR_A_JSON_VALUE;
     if (recording->json_bytes > MAX_JSON_MEMORY)
         return ROW_OVER_LIMIT;
     json_t *parsed = json_loadb(text->bytes, text->length, 0, NULL);

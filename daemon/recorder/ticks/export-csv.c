@@ -74,7 +74,7 @@ static void add_row(struct csv_writer *writer, const struct snapshot_family *fam
         buffer_add_text(out, QUOTE);
     }
     buffer_add_text(out, "}\",");
-    /* With a sign, it would be a formula. */
+    /* A spreadsheet would take "+Inf" for a formula. */
     if (isfinite(sample->value))
         number_print(out, sample->value);
     buffer_add_char(out, ',');

@@ -11,8 +11,7 @@
 /* The low bits of the field; the others hold the form's number. */
 enum rate_form {
     RATE_FACTOR = 0, /* the quotient times 2^(number / RATE_STEPS_PER_DOUBLING) */
-
-    RATE_FLOAT = 2,
+    RATE_FLOAT = 2,  /* the bits of a float */
     RATE_FORM_BITS = 2,
     RATE_STEPS_PER_DOUBLING = 512, /* half a step is 0.07% */
 };

@@ -23,7 +23,7 @@ enum {
 enum {
     /* A chain that has grown, or defines series that are gone, ends after this many merges. */
     MERGES_PER_CHAIN = 12,
-    /* Ticks beyond these limits of one commit are lost. */
+    /* At these limits, a commit cannot wait for its time. */
     MAX_PENDING_TICKS = TICKS_MAX_PER_BLOCK - MERGE_TICKS,
     MAX_PENDING_CHANGES = 1 << 21,
 };
@@ -69,7 +69,7 @@ struct tick_writer {
     /* By index in the snapshot. A series has 0 until it is first measured. */
     uint32_t *family_numbers, *series_numbers;
     struct buffer record;
-    bool has_begun, is_after_gap, is_first_of_chain;
+    bool has_begun, is_first_of_chain;
     uint64_t monotonic_ns; /* of the last tick, or 0 */
 
     /* Since the last commit. */
@@ -220,17 +220,13 @@ static void add_tick(void *state, const struct snapshot *snapshot, bool is_new_l
                      bool follows_gap) {
     struct tick_writer *writer = state;
     const struct snapshot_tick *tick = snapshot->tick;
-    if (writer->n_ticks == MAX_PENDING_TICKS || writer->n_changes >= MAX_PENDING_CHANGES) {
-        writer->is_after_gap = true;
-        return;
-    }
     if (writer->n_ticks++ == 0)
         writer->range = (struct time_range){tick->realtime_ns, tick->realtime_ns};
     writer->range.from_ns = MIN(writer->range.from_ns, tick->realtime_ns);
     writer->range.to_ns = MAX(writer->range.to_ns, tick->realtime_ns);
 
     writer->is_first_of_chain = writer->chain.layout == 0;
-    if (is_new_layout || writer->is_first_of_chain || writer->is_after_gap)
+    if (is_new_layout || writer->is_first_of_chain)
         begin_layout(writer, snapshot);
     else
         number_series(writer, snapshot);
@@ -241,7 +237,7 @@ static void add_tick(void *state, const struct snapshot *snapshot, bool is_new_l
 
     const uint64_t words[TICK_FIELDS] = {
         [TICK_STATE] =
-            STATE_MEASURED | (follows_gap || writer->is_after_gap ? STATE_FOLLOWS_GAP : 0),
+            STATE_MEASURED | (follows_gap || writer->monotonic_ns == 0 ? STATE_FOLLOWS_GAP : 0),
         [TICK_MONOTONIC_NS] = tick->monotonic_ns,
         [TICK_REALTIME_OFFSET_NS] = tick->realtime_ns - tick->monotonic_ns,
         [TICK_INTERVAL_NS] = tick->interval_ns,
@@ -254,7 +250,11 @@ static void add_tick(void *state, const struct snapshot *snapshot, bool is_new_l
     if (writer->is_first_of_chain && writer->monotonic_ns != 0)
         log_change(writer, &fields[TICK_MONOTONIC_NS], writer->monotonic_ns);
     writer->monotonic_ns = tick->monotonic_ns;
-    writer->is_after_gap = false;
+}
+
+static bool is_full(const void *state) {
+    const struct tick_writer *writer = state;
+    return writer->n_ticks >= MAX_PENDING_TICKS || writer->n_changes >= MAX_PENDING_CHANGES;
 }
 
 /* Writes the new definitions, and start values for the series that have none. */
@@ -369,9 +369,7 @@ static void write_blocks(void *state, const struct recorder_inputs *inputs,
 }
 
 static void *new_state(void) {
-    struct tick_writer *writer = xcalloc(1, sizeof(*writer));
-    writer->is_after_gap = true;
-    return writer;
+    return xcalloc(1, sizeof(struct tick_writer));
 }
 
 static void free_state(void *state) {
@@ -391,6 +389,7 @@ const struct block_kind ticks_block_kind = {
     .new_state = new_state,
     .free_state = free_state,
     .add_tick = add_tick,
+    .is_full = is_full,
     .write = write_blocks,
     .trim = ticks_trim,
 };

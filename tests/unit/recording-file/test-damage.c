@@ -140,3 +140,28 @@ Test(damage, a_small_file_cannot_expand_without_bound) {
                      "zeros: its contents are damaged\n"
                      "zeros: the file's blocks expand to more than 256 times its size\n");
 }
+
+Test(damage, the_limit_on_marks_counts_their_values_and_not_the_commas_of_a_config) {
+    struct recording_writer *writer = start_writer(10);
+    CLEANUP(buffer_deinit) struct buffer config = {0};
+    json_auto_t *values = json_array();
+    for (size_t i = 0; i < 600; i++) {
+        buffer_add_text(&config, "\",");
+        json_array_append_new(values, json_integer(1));
+    }
+    json_auto_t *reload = json_pack("{s:s}", "config", buffer_text(&config));
+    json_auto_t *list = json_pack("{s:s, s:O}", "text", "\\", "values", values);
+    for (uint64_t i = 0; i < 4000; i++) {
+        recording_writer_mark(writer, 20 + i, "reload", i < 2000 ? reload : list);
+        if (i % 500 == 499)
+            commit(writer, NO_LIMITS);
+    }
+    recording_writer_close(writer);
+
+    AUTO_RECORDING *recording = open_recording(RECORDING_FILE_NAME);
+    const struct recording_mark *marks;
+    size_t count = recording_marks(recording, TIME_RANGE_ALL, &marks);
+    cr_expect(count > 2000 && count < 4000, "%zu", count);
+    cr_expect_str_eq(damage_text(recording),
+                     "marks: there are more than a reader keeps in memory\n");
+}

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "recorder/run-writer.h"
+#include "recorder/ticks/format.h"
 #include "recorder/ticks/reader.h"
 #include "tests/unit/ipc/sample.h"
 #include "tests/unit/scratch.h"
@@ -70,6 +71,17 @@ Test(run_writer, a_hole_in_the_numbers_is_a_loss) {
     add_tick(8, EPOCH_NS);
     expect_recording("!1:3 1:4 !1:8 loss ");
     cr_expect_eq(status.metrics[RECORDER_LOST_TICKS], 3);
+}
+
+Test(run_writer, more_ticks_than_a_block_holds_are_committed_early) {
+    CLEANUP(buffer_deinit) struct buffer wanted = {0};
+    writer = run_writer_new(&context, 0);
+    for (unsigned number = 1; number <= TICKS_MAX_PER_BLOCK + 1; number++) {
+        add_tick(number, EPOCH_NS);
+        buffer_printf(&wanted, "%s1:%u ", number == 1 ? "!" : "", number);
+    }
+    expect_recording(buffer_text(&wanted));
+    cr_expect_eq(status.metrics[RECORDER_LOST_TICKS], 0);
 }
 
 Test(run_writer, the_times_of_a_run_ascend) {
