@@ -59,6 +59,7 @@ system  command:node                     nodejs                         nodejs  
 system  command:umoci                    umoci                          umoci                     umoci
 system  command:ld.lld                   lld                            lld                       lld
 system  command:xz                       xz-utils                       xz                        xz
+system  command:zstd                     zstd                           zstd                      zstd
 system  command:prometheus               @prometheus                    prometheus                prometheus
 system  command:promtool                 @promtool|prometheus           prometheus                prometheus
 system  command:prometheus-node-exporter @prometheus-node-exporter      node-exporter             prometheus-node-exporter

@@ -66,6 +66,7 @@ endif
 if sqlite.found() and zstd.found() and has_bpf
   topics += ['record_command', 'recording_routes']
   topics += ['recorded_series']
+  topics += ['recording_format']
   topics += ['overview']
 endif
 # These test other files than the C, or take long for code that the simulator's tests also run.
