@@ -287,7 +287,10 @@ def test_a_link_from_the_live_page_still_opens_after_a_restart(start, folder, lo
     browser.visit(pmud.port, f"/?from={first}&to={last}")
     browser.wait_for_text("#status", "Past")
     browser.settle()
-    assert browser.texts(".value") != ["0/s"] and browser.find("#legend-gap").is_displayed()
+    assert float(browser.texts(".value span")[0].rstrip("k")) > 0
+    browser.find('[data-last="Infinity"]').click()
+    browser.settle()
+    assert browser.find("#legend-gap").is_displayed()
     assert browser.texts("#marks b")[-3:] == ["stop", "start", "reload"]
     browser.find("#live").click()
     browser.wait_for_text("#status", "Live")
