@@ -168,17 +168,18 @@ static int perf_disable(const struct kernel *kernel, int fd) {
 
 static ssize_t perf_read(const struct kernel *kernel, int fd, void *buffer, size_t size) {
     struct sim *sim = sim_of(kernel);
-    const struct sim_event *leader = &sim->events[event_of(sim, fd)->leader];
+    const struct sim_event *own = event_of(sim, fd);
+    const struct sim_event *leader = &sim->events[own->is_dead ? own->first_leader : own->leader];
     uint64_t *words = buffer;
     size_t count = 3;
 
     sim->n_reads++;
     if (sim_fails(sim))
         return -EIO;
-    if (leader->is_evicted)
+    if (own->is_evicted)
         return 0;
-    if (!(leader->attr.read_format & PERF_FORMAT_GROUP)) {
-        const uint64_t single[] = {leader->value, leader->enabled_ns, leader->running_ns};
+    if (!(own->attr.read_format & PERF_FORMAT_GROUP)) {
+        const uint64_t single[] = {own->value, own->enabled_ns, own->running_ns};
         if (size < sizeof(single))
             return -ENOSPC;
         memcpy(buffer, single, sizeof(single));
@@ -330,6 +331,9 @@ void sim_perf_init(struct sim *sim) {
 }
 
 void sim_kill_events(struct sim *sim, unsigned cpu) {
+    ARRAY_FOREACH (event, sim->events, sim->n_events)
+        if (event->is_open && event->cpu == cpu && !event->is_dead)
+            event->first_leader = event->leader;
     ARRAY_FOREACH (event, sim->events, sim->n_events)
         if (event->is_open && event->cpu == cpu) {
             event->is_dead = true;

@@ -19,6 +19,7 @@ struct sim_event {
     uint64_t cgroup; /* or 0 */
     struct sim_ring ring;
     uint64_t n_samples;
+    int first_leader; /* once it is dead, a read with PERF_FORMAT_GROUP still gives that one */
 };
 
 struct sim_cgroup {

@@ -17,9 +17,16 @@
 /* Where a counter with `can_saturate` stops. The fastest event takes about a day to get there. */
 #define SATURATED_COUNT ((UINT64_C(1) << 48) - 1)
 
-#define READ_FORMAT                                                                                \
-    (PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED |                         \
-     PERF_FORMAT_TOTAL_TIME_RUNNING)
+/* A member's own fd is read only once CPU hotplug has taken it out of its group. With
+ * PERF_FORMAT_GROUP, older kernels would then give the values of its former leader alone. */
+#define MEMBER_READ_FORMAT (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+#define LEADER_READ_FORMAT (PERF_FORMAT_GROUP | PERF_FORMAT_ID | MEMBER_READ_FORMAT)
+
+struct member_reading {
+    uint64_t value;
+    uint64_t enabled_ns;
+    uint64_t running_ns;
+};
 
 struct group_reading {
     uint64_t count;
@@ -64,7 +71,7 @@ static int leader_fd(const struct group *group) {
 static int open_event(struct group *group, const struct kernel *kernel,
                       struct perf_event_attr attr) {
     int leader = leader_fd(group);
-    attr.read_format = READ_FORMAT;
+    attr.read_format = leader < 0 ? LEADER_READ_FORMAT : MEMBER_READ_FORMAT;
     attr.disabled = leader < 0;
     attr.enable_on_exec = leader < 0 && group->starts_at_exec;
     attr.pinned = leader < 0 && group->is_pinned;
@@ -173,7 +180,7 @@ static void advance(struct group_member *member, uint64_t raw, double factor) {
  * falls apart when its CPU goes offline; each member's own fd then has its last value. Returns
  * whether the group is still whole. */
 static bool advance_members(struct group *group, const struct kernel *kernel,
-                            struct group_reading *reading, double factor) {
+                            const struct group_reading *reading, double factor) {
     size_t next = 0;
     bool is_whole = true;
 
@@ -183,11 +190,12 @@ static bool advance_members(struct group *group, const struct kernel *kernel,
         while (is_whole && next < reading->count && reading->entries[next].id != member->id)
             next++;
         is_whole = is_whole && next < reading->count;
+        struct member_reading own;
         if (is_whole)
             advance(member, reading->entries[next].value, factor);
-        else if (fetch(kernel, member->fd, reading) > 0 && reading->count > 0 &&
-                 reading->entries[0].id == member->id)
-            advance(member, reading->entries[0].value, factor);
+        else if (member->fd != leader_fd(group) &&
+                 kernel->perf_read(kernel, member->fd, &own, sizeof(own)) == sizeof(own))
+            advance(member, own.value, factor);
     }
     return is_whole;
 }
