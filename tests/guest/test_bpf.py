@@ -6,9 +6,11 @@ import pytest
 
 from harness import host
 from harness.daemon import FAST_TICKS
+from harness.marks import slow
 from lab.load import CLOCK, MAGIC, make_calls, set_online
 
 PRESETS = "presets = syscalls, syscall_latency, runqueue, block_latency, locks, tcp, processes\n"
+OLDEST = pytest.param("x86-5.10", marks=slow)
 SLOW_TICKS = "[daemon]\ninterval = 200ms\n"
 # Between them, these take every path through the programs.
 SECTIONS = f"""
@@ -55,6 +57,19 @@ cgroups = /
 """
 
 
+def check_counts(scrape, **cgroup):
+    for family in "syscalls_total", "syscall_errors_total", "syscall_latency_seconds_count":
+        assert scrape.value(f"pmud_{family}", syscall="mq_timedsend") == 70
+    assert scrape.by("cpu", "pmud_seeks_total", task_comm="load", **cgroup) == {"1": 100}
+    assert scrape.value("pmud_sizes_sum") == 100 * MAGIC
+    assert scrape.by("ret", "pmud_seek_seconds_count") == {"-9": 100}
+    assert [count for path, count in scrape.by("filename", "pmud_execs_total").items()
+            if path.endswith("/load")] == [2]
+    assert scrape.value("pmud_wait_seconds_count", task_comm="load") > 0
+    # These kernels trace every switch.
+    assert scrape.value("pmud_wait_dropped_total", reason="no_end") == 0
+
+
 @pytest.mark.parametrize("name", ["x86-6.1", "x86-6.12", "arm64"])
 def test_every_program_loads_and_counts(boot, start, name):
     guest = boot(name)
@@ -66,21 +81,28 @@ def test_every_program_loads_and_counts(boot, start, name):
 
     scrape = pmud.fresh_scrape()
     assert scrape.failures() == set(), pmud.log
-    for family in "syscalls_total", "syscall_errors_total", "syscall_latency_seconds_count":
-        assert scrape.value(f"pmud_{family}", syscall="mq_timedsend") == 70
-    assert scrape.by("cpu", "pmud_seeks_total", task_comm="load", cgroup="/") == {"1": 100}
-    assert scrape.value("pmud_sizes_sum") == 100 * MAGIC
-    assert scrape.by("ret", "pmud_seek_seconds_count") == {"-9": 100}
-    assert [count for path, count in scrape.by("filename", "pmud_execs_total").items()
-            if path.endswith("/load")] == [2]
-    assert scrape.value("pmud_wait_seconds_count", task_comm="load") > 0
-    # These kernels trace every switch.
-    assert scrape.value("pmud_wait_dropped_total", reason="no_end") == 0
+    check_counts(scrape, cgroup="/")
     # 6.1 skips such a program without counting it.
     assert bool(scrape.select("pmud_seeks_dropped_total", reason="skipped")) == (name == "x86-6.12")
 
 
-@pytest.mark.parametrize("name", ["x86-6.1", "x86-6.12"])
+@slow
+def test_linux_5_10_counts_what_it_can_and_refuses_the_rest(boot, start):
+    guest = boot("x86-5.10")
+    # Only `runqueue`, which is the last section, can have cgroups there.
+    pmud = start(guest, SLOW_TICKS + PRESETS + SECTIONS.replace("cgroups = /\n", "", 2))
+    guest.run(f"load mq_timedsend 0 {MAGIC} 70 200")
+    make_calls(guest, 1, 100)
+
+    scrape = pmud.fresh_scrape()
+    assert scrape.failures() == {("block_latency", "block", "unsupported"),
+                                 ("lock_wait", "lock", "not_found")}, pmud.log
+    check_counts(scrape)
+    for name in "seeks", "syscalls":
+        assert not scrape.select(f"pmud_{name}_dropped_total", reason="skipped")
+
+
+@pytest.mark.parametrize("name", [OLDEST, "x86-6.1", "x86-6.12"])
 def test_processes_are_counted_as_in_proc_even_after_hotplug(boot, start, name):
     guest = boot(name)
     guest.run("grep -q cgroup2 /proc/mounts || mount -t cgroup2 none /sys/fs/cgroup")
@@ -90,10 +112,13 @@ def test_processes_are_counted_as_in_proc_even_after_hotplug(boot, start, name):
     pmud.scrape_until(lambda scrape: guest.run("taskset -c 1 true") and scrape.select(
         "pmud_hits_total", cpu="1", task_comm="true"), "CPU 1 to be counted")
 
-    # A real-time task's time is accounted by other code. It ends by stopping itself.
+    # A real-time task's time is accounted by other code, which Linux traces from 5.16 on. It ends by
+    # stopping itself.
+    policy = "-o 0" if guest.is_before(5, 16) else "-f 1"
     guest.install(shutil.which("chrt"))
     guest.write("/tmp/work", "i=0; while [ $i -lt 3000 ]; do i=$((i + 1)); done; kill -STOP $$")
-    pid = guest.output("taskset -c 1 chrt -f 1 sh /tmp/work </dev/null >/dev/null 2>&1 & echo $!")
+    pid = guest.output(
+        f"taskset -c 1 chrt {policy} sh /tmp/work </dev/null >/dev/null 2>&1 & echo $!")
     try:
         host.wait_for(lambda: b"stopped" in guest.read(f"/proc/{pid}/status"), "the work to end")
         scrape = pmud.fresh_scrape()
@@ -167,7 +192,7 @@ def test_kvm_exits_have_the_names_of_this_vendor(boot, start):
     assert scrape.by("section", "pmud_section_up") == {"kvm_exits": 1}
 
 
-@pytest.mark.parametrize("name", ["x86-6.1", "x86-6.12"])
+@pytest.mark.parametrize("name", [OLDEST, "x86-6.1", "x86-6.12"])
 def test_filters_count_alike_on_both_backends(boot, start, name):
     """A glob on each kind of string, and an argument that the kernel's filter has no type for."""
     filters = {

@@ -3,6 +3,7 @@
 import pytest
 from pytest import approx
 
+from harness.marks import slow
 from lab.load import CALLS, CLOCK, MAGIC, set_online, wait_until_counting
 
 ROOT = "/sys/fs/cgroup"
@@ -57,9 +58,11 @@ def test_the_two_backends_agree_on_instructions_also_when_multiplexed(boot, star
         pmud.stop()
 
 
+@pytest.mark.parametrize("x86", [pytest.param("5.10", marks=slow), "6.1", "6.12"], indirect=True)
 def test_a_cgroup_counts_exactly_before_and_after_hotplug(x86, start):
     x86.run(f"mkdir -p {ROOT}/exact/busy {ROOT}/exact/idle")
-    backends = "perf", "bpf"
+    # Where BPF cannot count by cgroup, "auto" must choose perf.
+    backends = "perf", "auto" if x86.is_before(5, 13) else "bpf"
     pmud = start(x86, f"[daemon]\ninterval = 100ms\n{CLOCK}" + "".join(
         CALLS.replace("calls]", f"{name}]") + f"cgroups = exact/*\nper = host\nbackend = {name}\n"
         for name in backends))

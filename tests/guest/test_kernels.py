@@ -1,4 +1,4 @@
-"""What may not be done to the host: CPU hotplug, modules and sysctls, on both Debian kernels."""
+"""What may not be done to the host: CPU hotplug, modules and sysctls, on Debian's kernels."""
 
 import shlex
 import shutil
@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness import host
+from harness.marks import slow
 from lab.load import (CALLS, CLOCK, PACKET_EVENT, PACKETS, VSOCK_MODULES, knock, make_calls,
                       set_online, unload, wait_until_counting)
 
@@ -13,7 +14,7 @@ TICKS = "[daemon]\ninterval = 100ms\n"
 PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 
 
-@pytest.fixture(params=["6.1", "6.12"])
+@pytest.fixture(params=[pytest.param("5.10", marks=slow), "6.1", "6.12"])
 def x86(boot, request):
     """With four CPUs. What the tests change is put back after their daemons have stopped."""
     guest = boot(f"x86-{request.param}", cpus=4)
@@ -177,7 +178,7 @@ def test_a_stale_id_counts_no_other_event(x86, start):
     set_online(x86, 1, False)
     unload(x86, "nbd")
     x86.modprobe("vsock_loopback")
-    if x86.kind.kernel != "6.1":  # which uses no id twice
+    if not x86.is_before(6, 12):  # The older ones use no id twice.
         event = PACKET_EVENT.replace(":", "/")
         assert x86.output(f"cat /sys/kernel/tracing/events/{event}/id") in former_ids
 
@@ -191,7 +192,7 @@ def test_a_stale_id_counts_no_other_event(x86, start):
 def test_kprobes_count_exactly(x86, start):
     """Nothing else in the guest calls sync."""
     # Past the hook for ftrace, and on 6.12 an endbr64.
-    offset = {"x86-6.1": 5, "x86-6.12": 9}[x86.name]
+    offset = 5 if x86.is_before(6, 12) else 9
     events = {"entries": "kprobe:ksys_sync", "returns": "kretprobe:ksys_sync",
               "inside": f"kprobe:ksys_sync+{offset}", "defined": "probe:sync"}
     definitions = "/sys/kernel/tracing/kprobe_events"

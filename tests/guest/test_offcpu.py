@@ -12,10 +12,11 @@ MIB = 1 << 20
 
 
 @pytest.mark.parametrize("name, compiler, flags", [
+    pytest.param("x86-5.10", "cc", [], marks=slow),
     ("x86-6.1", "cc", []),
     pytest.param("x86-6.12", "cc", [], marks=slow),
     pytest.param("arm64", "aarch64-linux-gnu-gcc", ["-mbranch-protection=standard"], marks=slow),
-], ids=["6.1", "6.12", "arm64"])
+], ids=["5.10", "6.1", "6.12", "arm64"])
 def test_a_known_call_tree(boot, start, tmp_path, name, compiler, flags):
     guest = boot(name)
     for path in call_tree.build(tmp_path, compiler, "-DSLEEPS", *call_tree.NO_FRAME_POINTERS,

@@ -116,8 +116,8 @@ FAULTS = [
 ]
 
 
-@pytest.fixture(params=["x86-6.12", pytest.param("x86-6.1", marks=slow),
-                        pytest.param("arm64", marks=slow)])
+@pytest.fixture(params=["x86-6.12", *(pytest.param(name, marks=slow)
+                                      for name in ("x86-5.10", "x86-6.1", "arm64"))])
 def guest(boot, request):
     return boot(request.param)
 
@@ -127,7 +127,12 @@ def test_a_kernel_function_s_arguments_have_names_and_members(guest, start):
     host.wait_for(lambda: pmud.request("/trace/members").status == 200, "the profiler")
     inode = guest.output(KERNEL_LOAD)
     scrape = pmud.fresh_scrape()
-    assert not scrape.failures()
+    if guest.is_before(5, 13):
+        assert scrape.failures() == {("addresses", "kprobe:tcp_connect", "unsupported")}
+    else:
+        assert not scrape.failures()
+        assert by_labels(scrape, "pmud_addresses_total") == {
+            ("127.0.0.1", "9", "::ffff:127.0.0.1", "sock_def_readable"): 1}
     assert scrape.value("pmud_written_total", file_f_inode_i_ino=inode, file_f_inode_i_nlink="2",
                         file_f_inode_i_uid="4321") == 3 * 777
     assert by_labels(scrape, "pmud_texts_total") == {("tmpfs", "tmpfs"): 3}
@@ -136,8 +141,6 @@ def test_a_kernel_function_s_arguments_have_names_and_members(guest, start):
     assert by_labels(scrape, "pmud_opened_total") == {("2",): 1}
     # The three bit fields share a byte, and nc sets SO_REUSEADDR.
     assert by_labels(scrape, "pmud_connects_total") == {("1", "1", "0", "SS_UNCONNECTED"): 1}
-    assert by_labels(scrape, "pmud_addresses_total") == {
-        ("127.0.0.1", "9", "::ffff:127.0.0.1", "sock_def_readable"): 1}
     assert by_labels(scrape, "pmud_open_seconds_count") == {("/absent", "ENOENT"): 1}
     assert scrape.by("name", "pmud_types_total") == {"tmpfs": 1}
     assert by_labels(scrape, "pmud_through_null_total") == {}

@@ -54,7 +54,7 @@ stacks = yes
 
 
 @slow
-@pytest.mark.parametrize("name", ["x86-6.1", "x86-6.12", "arm64"])
+@pytest.mark.parametrize("name", ["x86-5.10", "x86-6.1", "x86-6.12", "arm64"])
 def test_slow_calls_have_their_paths_and_callers(boot, start, tmp_path, name):
     guest = boot(name)
     host.run(f"{images.TRIPLETS[guest.architecture]}-gcc", "-O1", "-fomit-frame-pointer", "-static",
@@ -62,7 +62,8 @@ def test_slow_calls_have_their_paths_and_callers(boot, start, tmp_path, name):
              check=True)
     guest.copy(tmp_path / "traced", "/tmp/traced")
     pmud = start(guest, CONFIG)
-    assert not pmud.fresh_scrape().failures()
+    refused = {section for section, _, _ in pmud.fresh_scrape().failures()}
+    assert refused == ({"locks", "disks"} if guest.is_before(5, 15) else set())
     guest.run("/tmp/traced locker 10 /tmp/fast /tmp/slow")
 
     callers = ["_start", "main", "lock_after_wait", "lock_file"]
@@ -70,8 +71,11 @@ def test_slow_calls_have_their_paths_and_callers(boot, start, tmp_path, name):
     assert call["fields"] == {"fd": "/tmp/slow", "ret": 0}
     assert function["fields"] == {"inode->i_nlink": 1, "retval": 0}
     [at_start] = events(pmud, "at_start")
-    for event in call, function, at_start, *events(pmud, "calls", field="syscall=flock"):
+    # Before Linux 5.15, the stack of a start needs frame pointers, which this program lacks.
+    assert is_subsequence(callers, at_start["stack"]) != guest.is_before(5, 15), at_start
+    for event in call, function, *events(pmud, "calls", field="syscall=flock"):
         assert is_subsequence(callers, event["stack"]), event
-    assert any("sys_flock" in frame for frame in function["stack"]), function
+    in_kernel = "kretprobe_trampoline" if guest.is_before(5, 16) else "sys_flock"
+    assert any(in_kernel in frame for frame in function["stack"]), function
     assert values(events(pmud, "opens"), "filename") == ["/tmp/fast", "/tmp/slow", "/tmp/slow"]
     assert any("try_to_wake_up" in event["stack"] for event in fetch(pmud, "waits")["events"])

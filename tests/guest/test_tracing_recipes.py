@@ -23,7 +23,7 @@ wait $victim $greedy || true
 cd /; rmdir /sys/fs/cgroup/small; echo $victim $greedy"""
 
 
-@pytest.mark.parametrize("name", ["x86-6.1", "x86-6.12", "arm64"])
+@pytest.mark.parametrize("name", ["x86-5.10", "x86-6.1", "x86-6.12", "arm64"])
 def test_the_recipes_find_their_loads(boot, start, name):
     guest = boot(name)
     pmud = start(guest, "[daemon]\ninterval = 200ms\n" + "".join(map(manual.tracing_recipe, NAMES)))
@@ -42,6 +42,8 @@ def test_the_recipes_find_their_loads(boot, start, name):
     assert scrape.value("pmud_funclatency_seconds_count", task_comm="dd") == 25
     assert scrape.value("pmud_funclatency_seconds_sum", task_comm="head") > 0.1
     absent = {"syscalls:sys_enter_open", "syscalls:sys_enter_creat"} if name == "arm64" else set()
+    if guest.is_before(5, 15):
+        absent.add("block")
     assert {event for _, event, _ in scrape.failures()} <= absent
 
     guest.write("/tmp/recipes/load", RUN_OUT_OF_MEMORY)
