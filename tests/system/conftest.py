@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness.actor import Actor  # noqa: E402
 from harness.cgroups import Cgroups, v2_root  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.load import Load  # noqa: E402
+from harness.marks import slow  # noqa: E402
 from harness.neighbours import running_neighbours  # noqa: E402
 from harness.prometheus import Prometheus  # noqa: E402
 from harness.tap import pytest_terminal_summary  # noqa: E402,F401
@@ -94,6 +96,19 @@ def neighbours(cgroups, folder):
 @pytest.fixture
 def load():
     return Load()
+
+
+@pytest.fixture(params=["installed", pytest.param("sid", marks=slow)])
+def each_prometheus(request, need_tool, monkeypatch):
+    """Runs the test with this machine's prometheus and promtool, and with those of Debian's sid,
+    which are version 3."""
+    if request.param == "sid":
+        need_tool("apt-get")
+        found = subprocess.check_output([host.SOURCE_DIR / "tests/fixtures/newest-prometheus"])
+        monkeypatch.setenv("PATH", found.decode().strip(), prepend=os.pathsep)
+        assert int(host.run("prometheus", "--version").stdout.split()[2].split(".")[0]) >= 3
+    need_tool("prometheus")
+    need_tool("promtool")
 
 
 @pytest.fixture

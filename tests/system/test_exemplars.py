@@ -30,9 +30,8 @@ def test_each_series_has_its_latest_traced_span_as_an_exemplar(start, actor, fol
 
 
 @slow
-def test_prometheus_stores_an_exemplar_that_leads_to_the_trace(start, need_tool, tmp_path, actor,
-                                                               folder):
-    need_tool("prometheus")
+@pytest.mark.usefixtures("each_prometheus")
+def test_prometheus_stores_an_exemplar_that_leads_to_the_trace(start, tmp_path, actor, folder):
     pmud = start(FAST_TICKS + slow_locks(actor, "latency inner", fields="fd:path")
                  + slow_locks(actor, "latency beyond", fields="fd:path", buckets="1ms"))
     [path] = lock_files(actor, folder, 2, 1)

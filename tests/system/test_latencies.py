@@ -63,8 +63,8 @@ def test_a_time_at_a_bound_is_on_its_right_side(start, actor):
     assert buckets(pmud.fresh_scrape(), "pmud_t_seconds") == {2**-9: 1, 1: 3, float("inf"): 4}
 
 
-def test_prometheus_finds_known_sleeps_in_native_histograms(start, actor, need_tool, tmp_path):
-    need_tool("prometheus")
+@pytest.mark.usefixtures("each_prometheus")
+def test_prometheus_finds_known_sleeps_in_native_histograms(start, actor, tmp_path):
     pmud = start(FAST_TICKS + actor.section("latency nap", **SLEEP, by="ret")
                  + actor.section("latency call", start="raw_syscalls:sys_enter",
                                  end="raw_syscalls:sys_exit", by="syscall"))

@@ -9,6 +9,7 @@ from harness.daemon import FAST_TICKS
 from harness.prometheus import Prometheus
 
 
+@pytest.mark.usefixtures("each_prometheus")
 def test_rate_returns_a_known_load(start, start_prometheus, load):
     pmud = start(FAST_TICKS + "presets = cpu, scheduler\n" + load.section())
     with load.steady(per_second=500):
@@ -28,8 +29,8 @@ def test_rate_returns_a_known_load(start, start_prometheus, load):
     assert prometheus.query("resets(pmud_calls_total[5m]) > 0") == []
 
 
-def test_protobuf_gives_what_text_does(start, need_tool, tmp_path, load):
-    need_tool("prometheus")
+@pytest.mark.usefixtures("each_prometheus")
+def test_protobuf_gives_what_text_does(start, tmp_path, load):
     # A label's value of over 127 bytes needs a longer length at each level of the message.
     pmud = start(FAST_TICKS + load.section(event=f"{{{load.event}/name={'n' * 200}/}}"))
     load.make(300)

@@ -206,8 +206,8 @@ def samples(labels, values):
              + "}", "value": value} for key, value in values.items()]
 
 
-def test_every_rule_gives_known_values(need_tool, tmp_path):
-    need_tool("promtool")
+@pytest.mark.usefixtures("each_prometheus")
+def test_every_rule_gives_known_values(tmp_path):
 
     def check(expression, values):
         return {"expr": expression, "eval_time": "180m", "exp_samples": [
@@ -226,8 +226,8 @@ def test_every_rule_gives_known_values(need_tool, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_alerts_name_the_workload_and_its_culprit(need_tool, tmp_path):
-    need_tool("promtool")
+@pytest.mark.usefixtures("each_prometheus")
+def test_alerts_name_the_workload_and_its_culprit(tmp_path):
 
     def alert(name, summary, severity="warning", **labels):
         return {"alertname": name, "eval_time": "30m", "exp_alerts": [{
@@ -254,9 +254,9 @@ def test_alerts_name_the_workload_and_its_culprit(need_tool, tmp_path):
                     workload=name, cgroup=name)])
 
 
-def test_short_lived_series_neither_start_nor_interrupt_an_alert(need_tool, tmp_path):
+@pytest.mark.usefixtures("each_prometheus")
+def test_short_lived_series_neither_start_nor_interrupt_an_alert(tmp_path):
     """Every 4 minutes there is a new neighbour, and every 20 the victim restarts."""
-    need_tool("promtool")
     given = [wait(in_pod("web", start // 20), f"shop/job-{start}/app", during(start, start + 4, 1))
              for start in range(0, 60, 4)]
     given += [wait(in_pod("brief"), culprit, during(20, 29, 5))
@@ -282,9 +282,9 @@ def hurried_config(folder, ports, **target_labels):
     return config
 
 
-def test_one_prometheus_watches_a_fleet(start, need_tool, write_config, tmp_path):
+@pytest.mark.usefixtures("each_prometheus")
+def test_one_prometheus_watches_a_fleet(start, write_config, tmp_path):
     """System calls at known rates stand in for the events, under the presets' names."""
-    need_tool("prometheus")
     fast, slow = Load(), Load()
     a = start(FAST_TICKS + fast.section("instructions") + slow.section("cycles")
               + fast.section("context_switches") + slow.section("major_page_faults")
@@ -326,9 +326,9 @@ def test_one_prometheus_watches_a_fleet(start, need_tool, write_config, tmp_path
         host.wait_for(lambda: alerts() == wanted, f"just the alerts {wanted}", pause=0.1)
 
 
-def test_a_real_neighbour_is_named_in_a_real_alert(cgroups, start, need_tool, neighbours, tmp_path):
+@pytest.mark.usefixtures("each_prometheus")
+def test_a_real_neighbour_is_named_in_a_real_alert(cgroups, start, neighbours, tmp_path):
     """The target has a namespace of its own, which must not replace the pod's."""
-    need_tool("prometheus")
     pmud = start(FAST_TICKS + "presets = containers, contention\n",
                  wrapper=[*cgroups.alone(), *neighbours.wrapper])
     config = hurried_config(tmp_path, [pmud.port], namespace="monitoring")

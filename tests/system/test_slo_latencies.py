@@ -127,9 +127,8 @@ def test_each_value_is_in_its_subbucket(start, actor, subbuckets):
     assert fine == coarse and sum(fine.values()) == len(values)
 
 
-def test_prometheus_s_quantiles_are_within_a_tenth_with_8_subbuckets(start, actor, need_tool,
-                                                                     tmp_path):
-    need_tool("prometheus")
+@pytest.mark.usefixtures("each_prometheus")
+def test_prometheus_s_quantiles_are_within_a_tenth_with_8_subbuckets(start, actor, tmp_path):
     chance = random.Random(1)
     # The slowest lie just above a power of two, where whole powers are furthest off.
     values = sorted([int(chance.lognormvariate(13, 0.5)) for _ in range(1960)]
