@@ -25,7 +25,8 @@ enum predictor_kind {
 enum {
     LEAST_DIGITS = 1000000,
     RANKS_PER_DECADE = 9 * LEAST_DIGITS,
-    MAX_POWER = 22, /* 10^22 is the last power of ten that a double holds exactly */
+    RANKS_PER_ESTIMATE = 1000, /* 4 of the 7 digits are left */
+    MAX_POWER = 22,            /* 10^22 is the last power of ten that a double holds exactly */
     DECADES = 2 * MAX_POWER + 1,
     THOUSANDTHS = 3,
     MILLIONTHS = 6,
@@ -99,6 +100,14 @@ double column_round(double number) {
         return number;
     int64_t rank = rank_of(number);
     return rank == 0 ? number : number_of_rank((uint64_t)rank);
+}
+
+double column_round_estimate(double number) {
+    int64_t rank = rank_of(fabs(number));
+    if (rank == 0)
+        return number;
+    int64_t steps = (rank - 1 + RANKS_PER_ESTIMATE / 2) / RANKS_PER_ESTIMATE;
+    return copysign(number_of_rank((uint64_t)(1 + steps * RANKS_PER_ESTIMATE)), number);
 }
 
 /* Tries the coarsest first. Below 0.01, nanoseconds are coarser than 7 digits. */

@@ -10,6 +10,8 @@ void column_add(struct buffer *out, uint64_t *words, size_t count);
 /* The nearest number of 7 significant digits, which takes about 3 bytes in a column. Whole numbers,
  * whole thousandths, and numbers far from 1 stay as they are. */
 double column_round(double number);
+/* The same with 4 digits and about 2 bytes, for an estimate. Whole numbers are rounded too. */
+double column_round_estimate(double number);
 
 /* Guesses a column's next change from the earlier ones. */
 struct column_predictor {

@@ -88,7 +88,7 @@ void fields_from_series(uint64_t *words, const struct snapshot *snapshot,
         if (isnan(histogram->quantiles[i]))
             continue;
         words[FIELD_STATE] |= (uint64_t)STATE_HAS_QUANTILE << i;
-        words[FIELD_QUANTILES + i] = double_to_bits(column_round(histogram->quantiles[i]));
+        words[FIELD_QUANTILES + i] = double_to_bits(column_round_estimate(histogram->quantiles[i]));
     }
     words[FIELD_EXEMPLAR_TRACE] = histogram->exemplar.trace_id;
     words[FIELD_EXEMPLAR_TIME_NS] = histogram->exemplar.realtime_ns;

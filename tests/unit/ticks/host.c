@@ -101,7 +101,7 @@ static char *tell_series(const struct snapshot *snapshot, const struct snapshot_
         ARRAY_FOREACH (bound, snapshot->exact_bounds, family->n_exact_bounds)
             buffer_printf(&line, " %a", *bound);
         ARRAY_FOREACH (quantile, histogram->quantiles, SNAPSHOT_QUANTILES)
-            buffer_printf(&line, " %a", column_round(*quantile));
+            buffer_printf(&line, " %a", column_round_estimate(*quantile));
         for (size_t i = 0; i < buckets_count_native(family->schema) + family->n_exact_bounds; i++)
             if (histogram->buckets[i] > 0)
                 buffer_printf(&line, " %zu:%ju", i, (uintmax_t)histogram->buckets[i]);

@@ -121,6 +121,29 @@ Test(column, rounding_keeps_seven_digits_and_all_that_is_whole) {
     cr_expect_lt(round_trip(words, COUNT), COUNT * 7 / 2);
 }
 
+Test(column, estimates_keep_four_digits_and_take_a_byte_less) {
+    cr_expect_eq(column_round_estimate(1448.155), 1448);
+    cr_expect_eq(column_round_estimate(65536), 65540);
+    cr_expect_eq(column_round_estimate(-2e-9 / 3), -6.667e-10);
+    cr_expect_eq(column_round_estimate(0.99996), 1);
+    cr_expect_eq(column_round_estimate(0), 0);
+
+    /* Each column spans a factor of 20. It begins with 0 if its series is new. Below a microsecond,
+     * that 0 spoils the common step of the changes, so such a block saves nothing. */
+    for (int power = -8; power <= 9; power++)
+        for (size_t first = 0; first <= (power >= -6); first++) {
+            uint64_t fine[COUNT] = {0}, coarse[COUNT] = {0};
+            for (size_t i = first; i < COUNT; i++) {
+                double number = pow(10, power) * exp((double)random() / RAND_MAX * 3);
+                cr_assert_leq(fabs(column_round_estimate(number) / number - 1), 5.01e-4);
+                fine[i] = double_to_bits(column_round(number));
+                coarse[i] = double_to_bits(column_round_estimate(number));
+            }
+            size_t fine_size = round_trip(fine, COUNT), size = round_trip(coarse, COUNT);
+            cr_expect_lt(size + COUNT * 9 / 10, fine_size, "10^%d, from %zu", power, first);
+        }
+}
+
 Test(column, a_cut_record_is_refused) {
     uint64_t words[COUNT];
     for (size_t i = 0; i < COUNT; i++)
