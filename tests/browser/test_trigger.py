@@ -159,6 +159,7 @@ def test_with_a_token_an_incident_opens_after_the_recording_has_dropped_it(
     wait_until_recording(pmud)
     # This answers the browser's prompt, which a test cannot reach.
     browser.get(f"http://token:{TOKEN}@127.0.0.1:{pmud.port}/")
+    browser.wait_for_text("#status", "Live")
     browser.visit(pmud.port)
     browser.wait_for_text("#picker:not([hidden]) #open-incidents", "Incidents (1)")
     browser.find("#open-incidents").click()

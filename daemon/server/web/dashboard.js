@@ -12,7 +12,7 @@ import {MatrixCard} from "./matrix.js";
 import {MetricTreeCard, PerfMetricCard, isInTree} from "./metric-tree.js";
 import {highest, periodOfHistory} from "./model.js";
 import {explainAbsence} from "./problems.js";
-import {openIncident} from "./recording.js";
+import {openIncident, recording} from "./recording.js";
 import {LatencyCard, TraceBreakdownCard, TraceCard, traceOf} from "./trace-cards.js";
 import {hasCulprits} from "./waits.js";
 
@@ -106,8 +106,11 @@ function showLegend({step_seconds: step = 0}) {
     : `each tick of ${formatValue(focus.interval, "s")}`);
   find("#legend-band").hidden = !focus.isCoarse;
   find("#legend-gap").hidden = focus.gaps.length === 0;
+  const base = before && before.times.length > 0 ? periodOfHistory(before) : null;
+  const hasTrigger = base && recording.contents?.marks.some(({kind, time}) =>
+    kind === "trigger" && base.from <= time && time < base.to);
   setText(find("#legend-before"), `before: ${error || (!before ? "\u2026"
-    : before.times.length === 0 ? "not recorded" : `mean of ${nameOfPeriod(periodOfHistory(before))}`)}`);
+    : base ? `mean of ${nameOfPeriod(base)}` : "not recorded")}${hasTrigger ? ", in which a trigger fired" : ""}`);
 }
 
 /**

@@ -119,6 +119,9 @@ async function load() {
 function open() {
   const tick = focus.period ? null : chosenSpan();
   period = tick ? periodOf(tick) : pickedPeriod();
+  // Inlined functions are looked up in the programs' files, which a recording does not have.
+  inline.disabled = focus.window !== null;
+  inline.checked = inline.checked && !inline.disabled;
   offerProcesses([]);
   dialog.open(choice.value, period);
   load();

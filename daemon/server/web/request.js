@@ -41,7 +41,8 @@ export async function fetchText(address, signal) {
   const lost = () => {
     throw new Error("pmud does not answer; check that it is running.");
   };
-  const response = await fetch(address, {signal}).catch(lost);
+  // fetch() refuses the password that the page's own address may hold.
+  const response = await fetch(new URL(address, location.origin + location.pathname).href, {signal}).catch(lost);
   const text = await response.text().catch(lost);
   if (!response.ok)
     throw new Refusal(response.status, text.trim().slice(0, MAX_REASON_LENGTH));

@@ -63,7 +63,8 @@ export function showStrip() {
       ...marks,
     ]);
     setText(find("#strip-from"), nameOfTime(all.from));
-    setText(find("#strip-to"), nameOfTime(all.to));
+    const zone = /GMT([+-]\d\d)(\d\d)/.exec(new Date(1000 * all.to).toTimeString());
+    setText(find("#strip-to"), nameOfTime(all.to) + (zone ? ` (UTC${zone[1]}:${zone[2]})` : ""));
   }
   place(frame, shownWindow() ?? all);
 }
