@@ -110,6 +110,9 @@ function showLiveHistory() {
   const isNew = history.recording !== recording.kind || recording.incidentName !== "";
   const isDue = ageOfContents() > (extent() ? CONTENTS_SECONDS : 1) && (recording.contents || !recording.error);
   recording.kind = history.recording;
+  // The incident that was open says nothing about the live charts.
+  if (isNew)
+    recording.contents = null;
   if (!isFetchingContents && (isNew || (recording.kind && isDue)))
     refreshContents().then(showFocus);
   show(history, null);
