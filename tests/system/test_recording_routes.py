@@ -299,17 +299,8 @@ def test_a_reader_at_its_limit_costs_only_its_request(scene):
 
 
 def test_the_cpu_time_of_readers_counts(scene):
-    server = profiles.child_pid(scene.pmud, "pmud-server")
-
-    def seconds(pid, first_field):
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[first_field:first_field + 2])) / os.sysconf("SC_CLK_TCK")
-
-    host.wait_for(lambda: scene.pmud.get("/history.json?last=1h") and seconds(server, 13) > 0.2,
-                  "readers to take CPU time")
-    least = seconds(server, 13) + sum(
-        seconds(pid, 11) for pid in (scene.pmud.pid, *host.children(scene.pmud.pid)))
-    assert scene.pmud.fresh_scrape().value("process_cpu_seconds_total") >= least
+    recorder.assert_children_are_counted(scene.pmud, profiles.child_pid(scene.pmud, "pmud-server"),
+                                         lambda: scene.pmud.get("/history.json?last=1h"))
 
 
 @pytest.mark.skipif(not os.environ.get("PMUD_SLOW_TESTS"), reason="slow: set PMUD_SLOW_TESTS=1")

@@ -19,8 +19,8 @@ import pytest
 from harness import host, manual, profiles
 from harness.daemon import Daemon, run_pmud
 from harness.marks import slow
-from harness.recorder import (commit, marks, query, recorder_metric, wait_for_marks,
-                              wait_until_recording)
+from harness.recorder import (assert_children_are_counted, commit, marks, query, recorder_metric,
+                              recorder_pid, wait_for_marks, wait_until_recording)
 from harness.view import View
 
 TICKS = "[daemon]\ninterval = 100ms\n"
@@ -177,6 +177,21 @@ def test_an_incident_without_its_last_stacks_says_so(start, recorder):
     with View(recorder.directory) as view:
         incident, = listed(view)
     assert incident["from"] <= incident["stacks_to"] < incident["time"]
+
+
+@slow
+def test_the_cpu_time_of_saving_counts(start, recorder):
+    many = "".join(f"[trigger t{n}]\ncondition = seeks > 0\nafter = 0s\ncooldown = 0s\n"
+                   for n in range(30))
+    pmud = start(recorder.config(more=many))
+
+    def save_some():
+        recorder.fire(pmud)
+        host.wait_for(lambda: recorder_metric(pmud, "saved_incidents_total") >= 31 * fired(pmud),
+                      "the files")
+        return True
+
+    assert_children_are_counted(pmud, recorder_pid(pmud), save_some)
 
 
 def test_a_stop_saves_what_is_pending(start, recorder):

@@ -1,8 +1,10 @@
 """A pmud that records, and what its recording holds."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 from . import host
 from .daemon import run_pmud
@@ -61,3 +63,17 @@ def commit(daemon, directory):
     count = len(marks(directory, "reload"))
     run_pmud("reload", daemon.pid, check=True)
     wait_for_marks(directory, "reload", count + 1)
+
+
+def assert_children_are_counted(daemon, parent, load=lambda: True):
+    """Once the reaped children of one of its processes have taken some CPU time, pmud's own metric
+    has that too."""
+    def seconds(pid, first_field):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return sum(map(int, fields[first_field:first_field + 2])) / os.sysconf("SC_CLK_TCK")
+
+    host.wait_for(lambda: load() and seconds(parent, 13) > 0.2, "its children to take CPU time")
+    least = seconds(parent, 13)
+    for pid in daemon.pid, *host.children(daemon.pid):
+        least += seconds(pid, 11)
+    assert daemon.fresh_scrape().value("process_cpu_seconds_total") >= least - 1e-9
