@@ -7,6 +7,7 @@
 
 #include "common/cleanup.h"
 #include "common/expression-parser.h"
+#include "common/size-hint.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -14,6 +15,11 @@
  * three. */
 enum {
     MAX_STACK = 2 * EXPRESSION_MAX_STACK + 6
+};
+
+/* The `index` of a number that was written with a unit of time. */
+enum {
+    WRITTEN_AS_TIME = 1
 };
 
 struct condition_context {
@@ -76,19 +82,21 @@ static int parse_number(struct expression_parser *parser) {
     if (result < 0 || !(isalpha((unsigned char)*parser->at) || *parser->at == '%'))
         return result;
 
-    double *number = &parser->expression->steps[parser->expression->n_steps - 1].number;
+    struct expression_step *step = &parser->expression->steps[parser->expression->n_steps - 1];
     size_t length = *parser->at == '%' ? 1 : word_length(parser->at);
     AUTO_FREE char *text = xstrndup(start, (size_t)(parser->at - start) + length);
     const char *prefix = strchr(prefixes, *parser->at);
     uint64_t duration_ns;
     if (prefix && (length == 1 || (length == 3 && text_ends_with(text, "iB"))))
-        *number = ldexp(*number, 10 * (int)(prefix - prefixes + 1));
+        step->number = ldexp(step->number, 10 * (int)(prefix - prefixes + 1));
     else if (parse_duration(text, &duration_ns, NULL) == 0)
-        *number = (double)duration_ns / NS_PER_SECOND;
+        *step = (struct expression_step){step->operation, WRITTEN_AS_TIME,
+                                         (double)duration_ns / NS_PER_SECOND};
     else
         return error_set(
             parser->error, -EINVAL,
-            "\"%.40s\" is no number such as 0.05, time such as 50ms, or size such as 64K", text);
+            "\"%.40s\" is no number such as 0.05, time such as 50ms, or size such as 64K%s", text,
+            size_hint(text).hint);
     parser->at += length;
     return 0;
 }
@@ -201,6 +209,31 @@ int condition_parse(struct expression *condition, const char *text, condition_lo
     if (result == 0)
         result = expression_parse_end(&parser, "an operator");
     return result < 0 ? result : check_types(condition, error);
+}
+
+bool condition_compares_count_with_time(const struct expression *condition, const bool *is_count) {
+    enum {
+        HAS_COUNT = 1,
+        HAS_WRITTEN_TIME = 2,
+        HAS_OTHER = 4
+    };
+    unsigned stack[MAX_STACK] = {0};
+    size_t height = 0;
+    ARRAY_FOREACH (step, condition->steps, condition->n_steps)
+        if (step->operation == EXPRESSION_PUSH_NUMBER) {
+            stack[height++] = step->index == WRITTEN_AS_TIME ? HAS_WRITTEN_TIME : 0;
+        } else if (step->operation == EXPRESSION_PUSH_VARIABLE) {
+            stack[height++] = is_count[step->index] ? HAS_COUNT : HAS_OTHER;
+        } else if (height >= 2) {
+            unsigned right = stack[--height], left = stack[height - 1];
+            if (step->operation >= EXPRESSION_LESS && !is_logical(step->operation) &&
+                ((left == HAS_COUNT && right & HAS_WRITTEN_TIME) ||
+                 (right == HAS_COUNT && left & HAS_WRITTEN_TIME)))
+                return true;
+            /* A count that is divided by a time is still no time. */
+            stack[height - 1] |= step->operation == EXPRESSION_DIVIDE ? 0 : right;
+        }
+    return false;
 }
 
 struct partial_result {

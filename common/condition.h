@@ -2,6 +2,8 @@
  * unit, as in 50ms or 64M. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "common/expression.h"
 
 enum condition_function {
@@ -23,6 +25,9 @@ typedef int condition_lookup(void *context, const char *name, struct condition_o
 /* Fails as expression_parse() does. */
 int condition_parse(struct expression *condition, const char *text, condition_lookup *lookup,
                     void *context, struct error *error);
+/* As in "calls > 5m", where millions were meant. `is_count` says of each variable whether it is
+ * known not to be a time. */
+bool condition_compares_count_with_time(const struct expression *condition, const bool *is_count);
 /* Returns 1, 0, or NaN if the result depends on a variable that is NaN or on a zero divisor. With
  * 1, `value` is the side that is no constant of the first comparison that makes the condition hold.
  * It allocates nothing. */

@@ -5,3 +5,4 @@ sources += files(
 )
 sources += files('buffer-file.c')
 sources += files('condition.c')
+sources += files('size-hint.c')

@@ -2,9 +2,12 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdbool.h>
 #include <string.h>
 #include <time.h>
+
+#include "common/units.h"
 
 /* Reads exactly `n_digits`, and then one of `separators` unless that is empty. */
 static bool read_field(const char **cursor, int n_digits, int max, const char *separators,
@@ -52,4 +55,13 @@ int rfc3339_parse(const char *text, double *seconds) {
         return -EINVAL;
     *seconds = (double)midnight + (3600 * hour + 60 * minute + second - offset_seconds) + fraction;
     return 0;
+}
+
+char *rfc3339_format(uint64_t time_ns) {
+    time_t seconds = (time_t)(time_ns / NS_PER_SECOND);
+    struct tm parts;
+    char text[32] = "";
+    if (gmtime_r(&seconds, &parts))
+        (void)strftime(text, sizeof(text), "%FT%T", &parts);
+    return xasprintf("%s.%03" PRIu64 "Z", text, time_ns % NS_PER_SECOND / NS_PER_MS);
 }

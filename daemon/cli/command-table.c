@@ -55,6 +55,8 @@ int command_table_run(int argc, char **argv) {
         }
         suggestion_offer(&suggestion, command->name);
     }
+    if (text_equal(argv[0], "diff"))
+        return command_usage_error("unknown command \"diff\"; write pmud report NEW --base OLD");
     return command_usage_error("unknown command \"%s\"%s", argv[0],
                                text_ends_with(argv[0], ".ini") ? "; a config goes after -c"
                                                                : suggestion.hint);

@@ -1,5 +1,6 @@
 #include "config/recorder-keys.h"
 
+#include "common/size-hint.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "config/located-value.h"
@@ -25,8 +26,8 @@ static int set_directory(struct loader *loader, const struct config_text *value,
 static int read_size(const char *text, uint64_t *bytes, struct error *error) {
     uint64_t size = parse_size(text);
     if (size < MIN_BYTES || size > MAX_BYTES)
-        return error_set(error, -EINVAL, "\"%.80s\" is not a size from 1M to 1T, such as 500M",
-                         text);
+        return error_set(error, -EINVAL, "\"%.80s\" is not a size from 1M to 1T, such as 500M%s",
+                         text, size_hint(text).hint);
     *bytes = size;
     return 0;
 }

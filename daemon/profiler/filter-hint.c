@@ -21,22 +21,31 @@ void sample_survey_note(void *context, const struct sample_origin *origin) {
         survey->process = origin->pid;
 }
 
+static const struct wording {
+    const char *cpu, *pid, *tid, *by_process, *by_thread;
+} of_url = {"cpu=", "pid=", "tid=", "by=process", "by=thread"},
+  of_command = {"--cpu ", "--pid ", "--tid ", "--sort pid", "--sort tid"};
+
 static char *explain(const struct sample_survey *survey) {
+    const struct wording *words = survey->is_for_command ? &of_command : &of_url;
     const struct profiling_request *request = survey->request;
     if (request->has_cpus && !survey->has_cpu) {
         AUTO_FREE char *cpus = cpuset_format(&survey->cpus);
-        return xasprintf("no sample is of those CPUs, but there is cpu=%s", cpus);
+        return xasprintf("no sample is of those CPUs, but there is %s%s", words->cpu, cpus);
     }
     if (request->has_pid && !survey->has_pid && survey->process)
-        return xasprintf("that pid is a thread's id, so give tid=%" PRIu32 " or pid=%" PRIu32,
-                         request->pid, survey->process);
+        return xasprintf("that pid is a thread's id, so give %s%" PRIu32 " or %s%" PRIu32,
+                         words->tid, request->pid, words->pid, survey->process);
     if (request->has_pid && !survey->has_pid)
-        return xstrdup("no sample has that pid, and by=process lists the pids on the host");
+        return xasprintf("no sample has that pid, and %s lists the pids on the host",
+                         words->by_process);
     if (request->has_tid && !survey->has_tid)
-        return xstrdup("no sample has that tid, and by=thread lists the ids on the host");
+        return xasprintf("no sample has that tid, and %s lists the ids on the host",
+                         words->by_thread);
     if (!survey->has_comm)
-        return xstrdup("no sample has that comm, which is a thread's name of up to 15 bytes and "
-                       "not a program's path: by=thread lists the names");
+        return xasprintf("no sample has that comm, which is a thread's name of up to 15 bytes and "
+                         "not a program's path: %s lists the names",
+                         words->by_thread);
     return NULL;
 }
 

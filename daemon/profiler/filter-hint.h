@@ -7,6 +7,7 @@
 /* What a range has, whatever the filters. Start from `{request}`. */
 struct sample_survey {
     const struct profiling_request *request;
+    bool is_for_command; /* the hint names options of pmud report, not parameters of a URL */
     struct cpuset cpus;
     bool has_samples, has_cpu, has_pid, has_tid, has_comm;
     uint32_t process; /* that of the thread whose id was given as `pid`, or 0 */

@@ -1,4 +1,5 @@
 /* Tells what could not be read of a recording. */
+#include "common/rfc3339.h"
 #include "common/text.h"
 #include "reader/answer.h"
 
@@ -42,9 +43,10 @@ void damage_describe(const struct recording *recording, struct buffer *line) {
     size_t count = recording_damage(recording, &list);
     for (size_t i = 0; i < count && i < MAX_DESCRIBED; i++) {
         buffer_printf(line, "%s%.100s", line->length > 0 ? "; " : "", list[i].what);
+        AUTO_FREE char *from = rfc3339_format(list[i].range.from_ns);
+        AUTO_FREE char *to = rfc3339_format(list[i].range.to_ns);
         if (has_times(&list[i]))
-            buffer_printf(line, " from %.3f to %.3f", (double)list[i].range.from_ns / 1e9,
-                          (double)list[i].range.to_ns / 1e9);
+            buffer_printf(line, " from %s to %s", from, to);
         buffer_printf(line, ": %.150s", list[i].cause);
     }
     if (count > MAX_DESCRIBED)

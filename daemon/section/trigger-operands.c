@@ -73,6 +73,10 @@ static int refuse_name(const struct plan *plan, struct plan_section *owner, cons
                        struct trigger_input *input, struct error *error) {
     if (plan->config->has_unread_sections || strlist_has(&plan->config->unread_names, name))
         return -ECANCELED;
+    if (text_equal(name, "s") || text_equal(name, "sec"))
+        return error_set(error, -EINVAL,
+                         "there is no section \"%s\"; a rate is written NAME / seconds > 5000",
+                         name);
     bool may_be_metric = has_metrics_section(plan) && input->operand.function == CONDITION_VALUE;
     const char *preset = may_be_metric ? NULL : find_preset(name);
     if (preset)
@@ -279,4 +283,29 @@ int trigger_operands_check(struct plan_section *owner, struct plan_trigger *trig
     }
     const char *missing = find_missing(by, &all_labels);
     return missing && !is_uncertain ? refuse_label(owner, missing, NULL, &all_labels, error) : 0;
+}
+
+/* A formula has no unit that could be checked. */
+static bool is_count(const struct plan *plan, const struct trigger_input *input) {
+    if (input->operand.function == CONDITION_COUNT)
+        return true;
+    if (input->section == PLAN_NONE || input->metric)
+        return false;
+    const struct plan_section *section = &plan->sections[input->section];
+    ARRAY_FOREACH (family, section->families, section->n_families)
+        if (family->unit == EVENT_UNIT_SECONDS)
+            return false;
+    return section->n_families > 0 && section->config->kind != &derived_kind;
+}
+
+void trigger_operands_check_units(const struct plan *plan, struct plan_section *owner) {
+    const struct plan_trigger *trigger = owner->trigger;
+    if (!trigger || owner->has_error || owner->warning)
+        return;
+    AUTO_FREE bool *are_counts = xcalloc(trigger->n_inputs + 1, sizeof(bool));
+    for (size_t i = 0; i < trigger->n_inputs; i++)
+        are_counts[i + 1] = is_count(plan, &trigger->inputs[i]);
+    if (condition_compares_count_with_time(&trigger->condition, are_counts))
+        owner->warning = xstrdup("the condition compares a count with a time: 5m is 300 seconds, "
+                                 "and five million is 5e6");
 }

@@ -12,3 +12,5 @@ int trigger_operand_find(const struct plan *plan, struct plan_section *owner, co
 /* Checks that the inputs can be summed as `by` asks, and notes which of them it splits. */
 int trigger_operands_check(struct plan_section *owner, struct plan_trigger *trigger,
                            struct error *error);
+/* Warns if a count is compared with a time. All sections must have their families. */
+void trigger_operands_check_units(const struct plan *plan, struct plan_section *owner);

@@ -175,7 +175,7 @@ static int name(struct plan_section *section, struct error *error) {
 }
 
 static void cost(const struct plan *plan, struct plan_section *section) {
-    (void)plan;
+    trigger_operands_check_units(plan, section);
     section->subject.cost.for_each_cgroup = !section->subject.failure.reason;
 }
 

@@ -61,6 +61,7 @@ if sqlite.found() and zstd.found()
   topics += ['recording_samples']
   if can_unwind and has_bpf
     topics += ['report']
+    topics += ['incident_report']
   endif
 endif
 if sqlite.found() and zstd.found() and has_bpf

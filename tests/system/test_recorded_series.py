@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import tempfile
 import time
 from collections import defaultdict
@@ -153,7 +154,7 @@ def test_openmetrics_has_the_order_that_a_strict_parser_wants(session, monkeypat
 def test_prometheus_imports_it_and_answers_with_the_scraped_values(session, need_tool, tmp_path):
     need_tool("promtool")
     need_tool("prometheus")
-    (tmp_path / "series.om").write_text(session.export("--format", "openmetrics"))
+    (tmp_path / "series.om").write_text(session.export("--format", "openmetrics", "--run", "all"))
     host.run("promtool", "tsdb", "create-blocks-from", "openmetrics", tmp_path / "series.om",
              tmp_path / "tsdb", check=True)
 
@@ -168,6 +169,35 @@ def test_prometheus_imports_it_and_answers_with_the_scraped_values(session, need
         [(_, n_resets)] = prometheus.query("resets(pmud_offsets_count[1h])")
     session.check(ticks)
     assert n_resets == 2
+
+
+@pytest.mark.parametrize("runs", [[], ["--run", "all"]], ids=["last", "all"])
+def test_prometheus_does_not_add_a_dead_run_to_the_next(session, need_tool, tmp_path, runs):
+    """The first run has keys that the second lacks."""
+    need_tool("promtool")
+    need_tool("prometheus")
+    result = run_pmud("report", session.file, "--format", "openmetrics", "--metrics",
+                      "pmud_seeks_total", *runs, check=True)
+    flags = re.findall(r"--query\.lookback-delta=\S+", result.stderr)
+    assert len(flags) == 1 if runs else "only run 2, the last of 2" in result.stderr
+    (tmp_path / "series.om").write_text(result.stdout)
+    host.run("promtool", "tsdb", "create-blocks-from", "openmetrics", tmp_path / "series.om",
+             tmp_path / "tsdb", check=True)
+    with Prometheus(tmp_path, config={"scrape_configs": []}, flags=flags) as prometheus:
+        [(_, total)] = prometheus.query(f"sum(pmud_seeks_total @ {max(session.scrapes) / 1e3})")
+    assert total == 3 * 201
+
+
+def test_increases_are_exact_across_a_reload_and_a_restart(session):
+    def increases(*words):
+        text = session.export("--format", "counters", "--metrics", "pmud_seeks_total", *words)
+        return {fd: int(amount) for amount, fd in re.findall(
+            rf'^ *(\d+) .*fd="(9\d\d)",task_comm="{session.actor.name}"}}$', text, re.MULTILINE)}
+
+    assert increases() == {str(first + i): count for i in range(3)
+                           for first, count in ((900, 400), (910, 200))}
+    times = sorted(session.scrapes)
+    assert increases("--time", f"{times[2] / 1e3},{times[5] / 1e3}") == {"901": 200}
 
 
 def test_a_range_has_only_its_ticks(session):

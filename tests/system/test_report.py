@@ -20,6 +20,7 @@ from harness.daemon import FAST_TICKS, Daemon, run_pmud
 from harness.marks import slow
 from harness.profiles import HITS, MAGIC, PROFILED, Folded, folded, wait_for_sampling
 from harness.traces import SEEK
+from harness.view import View
 
 CPU = "[profile cpu]\nevent = cpu-clock\nfrequency = 499\nunwind = fp\n"
 OFF_CPU = "[profile offcpu]\nunwind = fp\n"
@@ -121,7 +122,7 @@ def with_range(path, past):
 def test_a_report_equals_the_live_answer(past, path):
     words = QUERIES[path].replace("PID", str(past.pid)).split()
     printed = report(past.file, "--time", f"{past.start},{past.end}", *words).stdout
-    same_but_for_times(printed, past.live[path])
+    same_but_for_times(printed, past.live[path].replace("by=thread lists", "--sort tid lists"))
 
 
 def test_the_routes_give_the_same_after_a_restart_without_those_sections(past, start, folder):
@@ -186,12 +187,20 @@ def test_lists_keys_and_parts_of_the_time(past):
 def test_the_difference_of_two_ranges_or_files(past):
     ranges = ["--profile", "hits", "--from", past.middle, "--base-to", past.middle]
     for words in (ranges, [*ranges, "--base", past.folder]):
-        assert rows(report(past.file, *words, "--sort", "comm").stdout) == [
+        assert rows(report(past.file, *words, "--sort", "comm", "--no-children").stdout) == [
             ["0.00%", "+50.00%", r"\x1b[2J<b>"], ["100.00%", "-50.00%", "profiled"]]
     picture = report(past.file, *ranges, "--format", "svg").stdout
     assert ElementTree.fromstring(picture).tag.endswith("svg") and "touch" in picture
     same = rows(report(past.file, "--base", past.file).stdout)
-    assert {row[1] for row in same} == {"+0.00%"} and "heavy" in [row[-1] for row in same]
+    assert {row[2] for row in same} == {"+0.0"} and "heavy" in [row[-1] for row in same]
+
+
+def test_samples_are_counted_and_a_headings_time_is_read(past):
+    text = report(past.file, "--profile", "hits", "-n", "--sort", "pid", "--pid", past.pid).stdout
+    assert rows(text) == [["100.00%", "100.00%", "30", str(past.pid)]]
+    start = re.search(r"from (\S+ \S+ UTC)", text)[1]
+    assert (report(past.file, "--from", start).stdout
+            == report(past.file, "--from", start.replace(" UTC", "Z")).stdout)
 
 
 def test_series_are_exported(past):
@@ -226,6 +235,9 @@ def test_a_damaged_file_gives_the_rest_and_says_so(past, tmp_path):
     assert Folded(result.stdout.encode()).weight() == 30
     assert re.search(r"is damaged.*profile/hits from \d{4}-", result.stderr)
     assert "# missing: " in report(file, "--header-only", status=3).stdout
+    with View(file) as view:
+        host.wait_for(lambda: "is damaged" in view.log, "the warning")
+        assert re.search(r"profile/hits from \d{4}-\S+Z to ", view.log)
 
 
 @pytest.mark.parametrize("words, status, message", [
@@ -240,6 +252,15 @@ def test_a_damaged_file_gives_the_rest_and_says_so(past, tmp_path):
     ("--id 1", 1, "no event"),
     ("--trace seeks --format pprof", 2, "for a profile"),
     ("--format csv --pid 1", 2, "--metrics"),
+    ("--from -1h --base-to -1h", 1, r"the base's range is empty.*has [\d.]+ s, from \d{4}-"),
+    ("--base-to +4ms", 1, "the base's range is empty"),
+    ("--format csv --to 2001-01-01T00:00:00Z", 1, r"no ticks in that range; it has \d{4}-"),
+    ("--format csv --metrics trace_events", 1, 'did you mean "pmud_trace_events_total"'),
+    ("--format counters --metrics pmud_section_up", 1, "no recorded counter has such a name"),
+    ("--format csv --run 9", 1, "no run 9"),
+    ("--incident", 1, "is no incident"),
+    ("--incident --from 1%", 2, "gives the range"),
+    ("-g", 2, "--format folded"),
     ("other.pmud", 2, "NEW --base OLD"),
     ("--base /etc/passwd", 1, "/etc/passwd: "),
 ])

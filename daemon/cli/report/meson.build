@@ -1,1 +1,2 @@
-sources += files('options.c', 'stacks.c', 'summary.c', 'table.c', 'times.c')
+sources += files('incident.c', 'increases.c', 'options.c', 'series.c', 'stacks.c',
+                 'summary.c', 'table.c', 'times.c')

@@ -12,6 +12,7 @@
 static const char usage[] =
     "usage: pmud report [FILE] [--format FORMAT] [OPTION]...\n"
     "       pmud report [FILE] --base FILE [--format svg] [OPTION]...\n"
+    "       pmud report FILE --incident [OPTION]...\n"
     "\n"
     "Prints a profile, a trace or the series of a recording. FILE is a .pmud file or a recorder's\n"
     "folder, and by default " RECORDING_DEFAULT_PATH ".\n"
@@ -19,20 +20,24 @@ static const char usage[] =
     "  -i, --input FILE\n"
     "  --format FORMAT       of a profile: top, folded, svg, pprof or json; default: top\n"
     "                        of a trace: text, json, folded or svg; default: text\n"
-    "                        of the series: csv or openmetrics\n"
+    "                        of the series: counters, csv or openmetrics\n"
     "  --profile NAME        default: cpu, or else the first, or else the first trace\n"
     "  --trace NAME\n"
     "  -s, --sort KEYS       what a row is: comm, pid, tid, cgroup, dso, symbol and wait\n"
     "  --limit NUMBER        only the first rows, or the newest events\n"
+    "  -n, --show-nr-samples add each row's number of samples\n"
     "  --header              first say what the file holds\n"
     "  --header-only\n"
     "\n"
     "  --from TIME           2026-03-01T14:05:00Z, Unix seconds, +30s after the file's start,\n"
     "  --to TIME             -5m before its end, or 50%\n"
     "  --time FROM,TO        both; also 10%-20%, or 10%/2 for the second tenth\n"
-    "  --base FILE           show how the shares differ from this file's, as perf diff does\n"
+    "  --incident            the time in which the trigger's condition held, against that before\n"
+    "  --base FILE           show what has changed against this file\n"
     "  --base-from TIME      the range of the base; without --base, it is in FILE\n"
     "  --base-to TIME\n"
+    "  --children            compare time a second, with callees; this is the default\n"
+    "  --no-children         compare only each row's own share, as perf diff does\n"
     "\n"
     "  -c, --comms LIST      only threads with these names, which may be globs\n"
     "  -p, --pid LIST\n"
@@ -47,9 +52,10 @@ static const char usage[] =
     "  --max-duration TIME\n"
     "  --id ID\n"
     "  --metrics LIST        only the series of these metrics, which may be globs\n"
+    "  --run NUMBER|all      default: all for csv, and the last for openmetrics\n"
     "\n"
     "  --timeout TIME        give up after this much CPU time; default: 30s, and 10m for series\n"
-    "  --stdio, --no-children  do nothing, as pmud report always works that way\n"
+    "  --stdio               does nothing, as pmud report always works that way\n"
     "  -h, --help\n"
     "\n"
     "Exit status: 0 fine, 1 nothing to print, 2 wrong usage, 3 printed, but parts are damaged.\n";
@@ -72,6 +78,10 @@ enum {
     METRICS,
     TIMEOUT,
     IGNORED,
+    INCIDENT,
+    RUN,
+    CHILDREN,
+    NO_CHILDREN,
     /* These are only for traces. */
     EVENT,
     FIELD,
@@ -115,7 +125,12 @@ static const struct option known[] = {
     {"metrics", required_argument, NULL, METRICS},
     {"timeout", required_argument, NULL, TIMEOUT},
     {"stdio", no_argument, NULL, IGNORED},
-    {"no-children", no_argument, NULL, IGNORED},
+    {"incident", no_argument, NULL, INCIDENT},
+    {"run", required_argument, NULL, RUN},
+    {"children", no_argument, NULL, CHILDREN},
+    {"no-children", no_argument, NULL, NO_CHILDREN},
+    {"show-nr-samples", no_argument, NULL, 'n'},
+    {"call-graph", optional_argument, NULL, 'g'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -128,14 +143,15 @@ void report_options_deinit(struct report_options *options) {
 }
 
 static int read_format(enum report_format *format, struct error *error) {
-    static const char *const names[] = {"top",  "folded", "svg", "pprof",
-                                        "json", "text",   "csv", "openmetrics"};
+    static const char *const names[] = {"top",  "folded", "svg",         "pprof",   "json",
+                                        "text", "csv",    "openmetrics", "counters"};
     for (*format = 0; *format < ARRAY_SIZE(names); ++*format)
         if (text_equal(optarg, names[*format]))
             return 0;
     return error_set(
         error, -EINVAL,
-        "\"%.40s\" is none of top, folded, svg, pprof, json, text, csv and openmetrics", optarg);
+        "\"%.40s\" is none of top, folded, svg, pprof, json, text, counters, csv and openmetrics",
+        optarg);
 }
 
 static int read_number(const char *text, uint32_t *number, struct error *error) {
@@ -207,14 +223,23 @@ static int read_timeout(unsigned *seconds, struct error *error) {
     return *seconds > 0 ? 0 : error_set(error, -EINVAL, "the least is 1s");
 }
 
+static int read_run(struct report_options *options, struct error *error) {
+    options->run = 0;
+    options->has_all_runs = text_equal(optarg, "all");
+    if (!options->has_all_runs && (read_number(optarg, &options->run, error) < 0 || !options->run))
+        return error_set(error, -EINVAL, "\"%.40s\" is neither a run's number nor all", optarg);
+    return 0;
+}
+
 static int take_filter(struct report_options *options, int option, struct error *error) {
     struct profiling_request *request = &options->request;
     struct trace_query *query = &request->trace;
     switch (option) {
     case 's':
         return report_keys_parse(&options->keys, optarg, error);
-    case LIMIT:
-        return read_number(optarg, &request->limit, error);
+    case 'n':
+        options->shows_samples = true;
+        return 0;
     case 'c':
         return read_list(&options->lists.comms, error);
     case 'p':
@@ -273,6 +298,21 @@ static int take_option(struct report_options *options, const struct option *opti
         return read_list(&options->metrics, error);
     case TIMEOUT:
         return read_timeout(&options->cpu_seconds, error);
+    case LIMIT:
+        return read_number(optarg, &options->request.limit, error);
+    case RUN:
+        return read_run(options, error);
+    case INCIDENT:
+        options->wants_incident = true;
+        return 0;
+    case CHILDREN:
+    case NO_CHILDREN:
+        options->has_no_children = option->val == NO_CHILDREN;
+        return 0;
+    case 'g':
+        return error_set(error, -EINVAL,
+                         "the table has no call graph, but its column `total` includes callees; "
+                         "--format folded and --format svg give the stacks");
     case IGNORED:
         return 0;
     default:
@@ -283,22 +323,36 @@ static int take_option(struct report_options *options, const struct option *opti
     }
 }
 
+static int check_series_conflicts(const struct report_options *options) {
+    bool is_export = report_is_export(options);
+    if (report_is_of_series(options) && options->stack_option)
+        return command_usage_error("--%s is not for the series; --metrics selects among those",
+                                   options->stack_option);
+    if (is_export && (options->has_base || options->request.limit > 0))
+        return command_usage_error("--%s is not for csv and openmetrics; --metrics selects series",
+                                   options->has_base ? "base" : "limit");
+    if (!report_is_of_series(options) && options->metrics.count > 0)
+        return command_usage_error("--metrics goes with --format counters, csv or openmetrics");
+    if (!is_export && (options->run || options->has_all_runs))
+        return command_usage_error("--run goes with --format csv or openmetrics");
+    return REPORT_OPTIONS_PARSED;
+}
+
 static int check_conflicts(const struct report_options *options) {
     enum report_format format = options->format;
     const struct trace_query *query = &options->request.trace;
     bool is_table = format == REPORT_TOP || format == REPORT_DEFAULT_FORMAT;
-    if (report_is_of_series(options) && (options->stack_option || options->has_base))
-        return command_usage_error("--%s is not for the series; --metrics selects among those",
-                                   options->stack_option ?: "base");
-    if (!report_is_of_series(options) && options->metrics.count > 0)
-        return command_usage_error("--metrics goes with --format csv or openmetrics");
+    if (options->wants_incident && (options->times.from.kind || options->times.to.kind))
+        return command_usage_error("--incident gives the range, so omit --from, --to and --time");
+    if (options->shows_samples && (!is_table || options->trace_option))
+        return command_usage_error("-n is for a profile's table");
     if (options->trace_option && (options->profile || options->has_base || options->keys.count ||
                                   format == REPORT_TOP || format == REPORT_PPROF))
         return command_usage_error("--%s is for a trace, but --profile, --sort, a base and the "
                                    "formats top and pprof are for a profile",
                                    options->trace_option);
-    if (options->has_base && !is_table && format != REPORT_SVG)
-        return command_usage_error("a base goes with --format top or svg");
+    if (options->has_base && !is_table && format != REPORT_SVG && format != REPORT_COUNTERS)
+        return command_usage_error("a base goes with --format top, svg or counters");
     if (format == REPORT_TEXT && (options->profile || options->keys.count))
         return command_usage_error("--format text is for a trace; a profile's table is top");
     if ((format == REPORT_FOLDED || format == REPORT_SVG || format == REPORT_PPROF) &&
@@ -316,7 +370,8 @@ static int check_conflicts(const struct report_options *options) {
 
 int report_options_parse(struct report_options *options, int argc, char **argv) {
     options->format = REPORT_DEFAULT_FORMAT;
-    for (int letter; (letter = command_next_option(argc, argv, ":i:s:c:p:t:C:G:h", known)) != -1;) {
+    for (int letter;
+         (letter = command_next_option(argc, argv, ":i:s:c:p:t:C:G:ng::h", known)) != -1;) {
         if (letter == '?')
             return EXIT_USAGE;
         if (letter == 'h') {
@@ -336,5 +391,6 @@ int report_options_parse(struct report_options *options, int argc, char **argv) 
     if (options->cpu_seconds == 0)
         options->cpu_seconds =
             report_is_of_series(options) ? DEFAULT_SERIES_SECONDS : READER_CPU_SECONDS;
-    return check_conflicts(options);
+    int result = check_series_conflicts(options);
+    return result == REPORT_OPTIONS_PARSED ? check_conflicts(options) : result;
 }

@@ -18,6 +18,7 @@ enum report_format {
     REPORT_TEXT,
     REPORT_CSV,
     REPORT_OPENMETRICS,
+    REPORT_COUNTERS,
     REPORT_DEFAULT_FORMAT, /* top for a profile, and text for a trace */
 };
 
@@ -29,6 +30,9 @@ struct report_options {
     const char *profile, *trace; /* or NULL */
     struct report_keys keys;     /* it may be empty */
     bool has_header, is_header_only;
+    bool wants_incident, shows_samples, has_no_children;
+    uint32_t run; /* or 0 */
+    bool has_all_runs;
     unsigned cpu_seconds;
 
     /* Its filters and its limit are set. */
@@ -43,6 +47,10 @@ struct report_options {
 int report_options_parse(struct report_options *options, int argc, char **argv);
 void report_options_deinit(struct report_options *options);
 
-static inline bool report_is_of_series(const struct report_options *options) {
+static inline bool report_is_export(const struct report_options *options) {
     return options->format == REPORT_CSV || options->format == REPORT_OPENMETRICS;
+}
+
+static inline bool report_is_of_series(const struct report_options *options) {
+    return report_is_export(options) || options->format == REPORT_COUNTERS;
 }

@@ -7,4 +7,5 @@ struct report_source {
     const char *path;
     struct recording *recording;
     struct time_range range;
+    bool is_base;
 };

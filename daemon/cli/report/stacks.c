@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/report/incident.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "profiler/formats/formats.h"
@@ -12,6 +13,10 @@
 
 #define USUAL_PROFILE "cpu"
 
+enum {
+    INCIDENT_ROWS = 20
+};
+
 static void add_choices(struct strlist *choices, const char *option, const struct strlist *names,
                         const char *except) {
     ARRAY_FOREACH (name, names->items, names->count)
@@ -20,8 +25,9 @@ static void add_choices(struct strlist *choices, const char *option, const struc
 }
 
 static bool needs_profile(const struct report_options *options) {
-    return options->profile || options->has_base || options->keys.count > 0 ||
-           options->format == REPORT_TOP || options->format == REPORT_PPROF;
+    return options->profile || options->has_base || options->shows_samples ||
+           options->keys.count > 0 || options->format == REPORT_TOP ||
+           options->format == REPORT_PPROF;
 }
 
 /* Sets the request's name, and whether it is a trace's. */
@@ -62,8 +68,9 @@ static int explain(const struct recorded_response *answer, const struct report_s
     case PROFILING_NO_PROFILE:
         return error_set(error, -ENOENT, "%s has no profile \"%s\"", source->path, request->name);
     case PROFILING_NO_RANGE:
-        return error_set(error, -ENOENT, "%s has nothing of \"%s\" in that range; it has %s",
-                         source->path, request->name, range);
+        return error_set(error, -ENOENT, "%s has nothing of \"%s\" in %s range; it has %s",
+                         source->path, request->name, source->is_base ? "the base's" : "that",
+                         range);
     case PROFILING_NO_CPUS:
         return error_set(error, -EINVAL, "--cpu: an off-CPU profile does not keep the CPU");
     case PROFILING_NO_PODS:
@@ -93,10 +100,11 @@ static enum profile_grouping grouping_to_select(const struct report_keys *keys) 
 
 static int select_profile(const struct report_options *options, const struct report_source *source,
                           struct profiling_request request, struct profile_selection *selection,
-                          struct error *error) {
+                          struct report_profile *profile, struct error *error) {
     request.grouping = grouping_to_select(&options->keys);
     struct recorded_response answer = recorded_profile_select(
         source->recording, &request, &options->lists, source->range, selection);
+    *profile = (struct report_profile){&selection->table, (double)answer.covered_ns / 1e9};
     int result = explain(&answer, source, &request, error);
     if (result == 0 && report_keys_have(&options->keys, REPORT_BY_WAIT) &&
         !selection->table.info.is_off_cpu)
@@ -104,22 +112,38 @@ static int select_profile(const struct report_options *options, const struct rep
     return result;
 }
 
-static int encode_difference(const struct report_options *options,
-                             const struct symbolized_profile *table,
-                             const struct symbolized_profile *base, struct buffer *out,
-                             struct error *error) {
-    static const struct report_keys by_symbol = {{REPORT_BY_DSO, REPORT_BY_SYMBOL}, 2};
+/* Rows go by the symbol alone, so that two builds are compared whatever their files are called. */
+static void encode_table(const struct report_options *options, const struct report_profile *profile,
+                         const struct report_profile *base, struct buffer *out) {
+    static const struct report_keys by_symbol = {{REPORT_BY_SYMBOL}, 1};
     static const struct report_keys by_wait = {{REPORT_BY_COMM, REPORT_BY_WAIT}, 2};
-    if (table->info.is_off_cpu != base->info.is_off_cpu)
+    const struct profile_info *info = &profile->table->info;
+    struct report_layout layout = {
+        .keys = options->keys.count > 0 ? &options->keys
+                : info->is_off_cpu      ? &by_wait
+                                        : &by_symbol,
+        .limit = options->request.limit
+                     ?: options->wants_incident ? INCIDENT_ROWS
+                                                : 0,
+        .shows_samples = options->shows_samples,
+        .compares_shares =
+            options->has_no_children || (base && !text_equal(info->event, base->table->info.event)),
+    };
+    report_table_encode(profile, base, &layout, out);
+}
+
+static int encode_difference(const struct report_options *options,
+                             const struct report_profile *profile,
+                             const struct report_profile *base, struct buffer *out,
+                             struct error *error) {
+    if (profile->table->info.is_off_cpu != base->table->info.is_off_cpu)
         return error_set(error, -EINVAL, "only one of the two is an off-CPU profile");
-    if (!text_equal(table->info.event, base->info.event))
-        log_warning("the two profiles have sampled different events");
-    const struct report_keys *usual = table->info.is_off_cpu ? &by_wait : &by_symbol;
+    if (!text_equal(profile->table->info.event, base->table->info.event))
+        log_warning("the two profiles have sampled different events, so only shares are compared");
     if (options->format == REPORT_SVG)
-        profile_encode_flame_diff(base, table, out);
+        profile_encode_flame_diff(base->table, profile->table, out);
     else
-        report_table_encode(table, base, options->keys.count > 0 ? &options->keys : usual,
-                            options->request.limit, out);
+        encode_table(options, profile, base, out);
     return 0;
 }
 
@@ -127,17 +151,19 @@ static int encode_profile(const struct report_options *options, const struct rep
                           const struct report_source *base, struct profiling_request *request,
                           struct buffer *out, struct error *error) {
     CLEANUP(profile_selection_deinit) struct profile_selection selection = {0}, before = {0};
-    int result = select_profile(options, source, *request, &selection, error);
+    struct report_profile profile, base_profile;
+    int result = select_profile(options, source, *request, &selection, &profile, error);
     if (result == 0 && base)
-        result = select_profile(options, base, *request, &before, error);
+        result = select_profile(options, base, *request, &before, &base_profile, error);
     if (result < 0)
         return result;
     if (base)
-        return encode_difference(options, &selection.table, &before.table, out, error);
+        return encode_difference(options, &profile, &base_profile, out, error);
 
     request->grouping = report_keys_grouping(&options->keys);
-    if (options->keys.count > 0 && request->grouping == PROFILE_BY_DEFAULT) {
-        report_table_encode(&selection.table, NULL, &options->keys, request->limit, out);
+    if (options->shows_samples ||
+        (options->keys.count > 0 && request->grouping == PROFILE_BY_DEFAULT)) {
+        encode_table(options, &profile, NULL, out);
         return 0;
     }
     /* These formats have no heading that would say what the profile lacks. */
@@ -162,8 +188,7 @@ static void warn_of_gaps(const struct recorded_response *answer,
 }
 
 static void warn_of_late_stacks(const struct report_source *source) {
-    double seconds = incident_seconds_without_stacks(
-        json_object_get(recording_description(source->recording), "incident"));
+    double seconds = incident_seconds_without_stacks(report_incident(source));
     if (seconds > 0)
         log_warning("%s was saved without the stacks of its last %.1f s", source->path, seconds);
 }

@@ -3,9 +3,12 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "cli/report/incident.h"
 #include "cli/report/times.h"
 #include "common/log.h"
+#include "common/rfc3339.h"
 #include "common/text.h"
+#include "recorder/incidents/save.h"
 #include "recorder/stacks/answer.h"
 
 enum {
@@ -31,12 +34,30 @@ static void print_members(FILE *out, json_t *object) {
     }
 }
 
+static void print_incident(json_t *incident, FILE *out) {
+    static const char *const times[][2] = {
+        {"from", "the saved range begins"},   {"since", "the condition began to hold"},
+        {"time", "the trigger fired"},        {"until", "the condition ceased to hold"},
+        {"stacks_to", "the last stacks end"}, {"to", "the saved range ends"},
+    };
+    json_auto_t *others = json_copy(incident);
+    ARRAY_FOREACH (time, times, ARRAY_SIZE(times))
+        json_object_del(others, (*time)[0]);
+    print_line(out, "incident:");
+    print_members(out, others);
+    ARRAY_FOREACH (time, times, ARRAY_SIZE(times)) {
+        AUTO_FREE char *text = rfc3339_format(incident_time_ns(incident, (*time)[0]));
+        if (json_object_get(incident, (*time)[0]))
+            print_line(out, "  %s: %s (%s)", (*time)[0], text, (*time)[1]);
+    }
+}
+
 static void print_runs(struct recording *recording, FILE *out) {
     const struct recording_run *runs;
     size_t n_runs = recording_runs(recording, &runs);
     ARRAY_FOREACH (run, runs, n_runs) {
         AUTO_FREE char *range = report_format_range(run->range);
-        print_line(out, "run: %s", range);
+        print_line(out, "run: %s, number %" PRId64, range, run->id);
         if (run == runs || !json_equal(run->description, run[-1].description))
             print_members(out, run->description);
     }
@@ -53,7 +74,7 @@ static void print_marks(const struct report_source *source, FILE *out) {
     const struct recording_mark *marks;
     size_t n_marks = recording_marks(source->recording, source->range, &marks);
     ARRAY_FOREACH (mark, marks, n_marks) {
-        AUTO_FREE char *time = report_format_time(mark->time_ns);
+        AUTO_FREE char *time = rfc3339_format(mark->time_ns);
         print_line(out, "mark: %s %s: %s", time, mark->kind,
                    json_string_value(json_object_get(mark->details, "text")) ?: "");
     }
@@ -104,11 +125,8 @@ void report_print_summary(const struct report_source *source, FILE *out) {
     print_line(out, "file: %s, %" PRIu64 " bytes%s", source->path, recording_bytes(recording),
                recording_is_rolling(recording) ? ", a rolling recording" : "");
     print_line(out, "range: %s", range);
-    json_t *incident = json_object_get(recording_description(recording), "incident");
-    if (json_is_object(incident)) {
-        print_line(out, "incident:");
-        print_members(out, incident);
-    }
+    if (report_incident(source))
+        print_incident(report_incident(source), out);
     print_runs(recording, out);
     print_names(source, false, out);
     print_names(source, true, out);

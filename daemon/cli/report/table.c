@@ -30,15 +30,27 @@ static const struct {
     [REPORT_BY_WAIT] = {{"wait"}, "call\twchan\tcaller", PROFILE_BY_WAIT},
 };
 
+struct row_weights {
+    double self, total;
+    uint64_t n_samples;
+};
+
+enum side {
+    COMPARED,
+    BASE,
+    SIDES
+};
+
 struct report_row {
     char *cells;
-    double self, total, base; /* shares */
+    struct row_weights sides[SIDES]; /* shares, or amounts a second */
     double rank;
     const struct profile_stack *last_stack; /* so that recursion counts once in the total */
 };
 
 struct report_table {
     const struct report_keys *keys;
+    bool has_base, has_rates, shows_samples;
     struct report_row *rows;
     size_t n_rows;
     struct map indexes;
@@ -142,25 +154,55 @@ static struct report_row *find_own_row(struct report_table *rows,
                     table->info.is_off_cpu ? wait_site_count_scheduler(table, stack) : 0);
 }
 
-static double share_of(const struct symbolized_profile *table, const struct profile_stack *stack) {
-    return stack->weight > 0 ? (double)stack->weight / (double)table->weight : 0;
+/* Times become milliseconds. */
+static double amount_of_weight(const struct profile_info *info) {
+    return text_equal(info->unit, "nanoseconds") ? 1e-6 : info->is_off_cpu ? 1e-3 : 1;
 }
 
-static void add_totals(struct report_table *rows, const struct symbolized_profile *table) {
+static void add_side(struct report_table *rows, const struct report_profile *profile,
+                     enum side side) {
+    const struct symbolized_profile *table = profile->table;
     bool has_frames = report_keys_have(rows->keys, REPORT_BY_DSO) ||
                       report_keys_have(rows->keys, REPORT_BY_SYMBOL);
-    ARRAY_FOREACH (stack, table->stacks, table->n_stacks)
-        for (size_t depth = 0; depth < (has_frames ? stack->n_frames : 1); depth++) {
+    bool has_totals = rows->has_rates || !rows->has_base;
+    ARRAY_FOREACH (stack, table->stacks, table->n_stacks) {
+        struct row_weights *own = &find_own_row(rows, table, stack)->sides[side];
+        own->self += (double)stack->weight;
+        own->n_samples += stack->count;
+        for (size_t depth = 0; has_totals && depth < (has_frames ? stack->n_frames : 1); depth++) {
             struct report_row *row = find_row(rows, table, stack, depth);
-            row->total += row->last_stack != stack ? share_of(table, stack) : 0;
+            row->sides[side].total += row->last_stack != stack ? (double)stack->weight : 0;
             row->last_stack = stack;
         }
+    }
+    double divisor =
+        rows->has_rates ? profile->seconds / amount_of_weight(&table->info) : (double)table->weight;
+    ARRAY_FOREACH (row, rows->rows, divisor > 0 ? rows->n_rows : 0) {
+        row->sides[side].self /= divisor;
+        row->sides[side].total /= divisor;
+    }
+}
+
+static double own_change(const struct report_row *row) {
+    return row->sides[COMPARED].self - row->sides[BASE].self;
+}
+
+/* Every caller of a function has its change too. Weighing a change by its part of the row puts the
+ * function in which it began above callers such as main(), which also have what did not change. */
+static double weighed_change(const struct report_row *row) {
+    double before = row->sides[BASE].total, after = row->sides[COMPARED].total;
+    return before + after > 0 ? (after - before) * (after - before) / (before + after) : 0;
+}
+
+static int compare_descending(double a, double b) {
+    return (a < b) - (a > b);
 }
 
 static int compare_rows(const void *first, const void *second) {
     const struct report_row *a = first, *b = second;
-    int order = (a->rank < b->rank) - (a->rank > b->rank);
-    order = order ?: (a->total < b->total) - (a->total > b->total);
+    int order = compare_descending(a->rank, b->rank);
+    order = order ?: compare_descending(fabs(own_change(a)), fabs(own_change(b)));
+    order = order ?: compare_descending(a->sides[COMPARED].total, b->sides[COMPARED].total);
     return order ?: strcmp(a->cells, b->cells);
 }
 
@@ -183,7 +225,21 @@ static void print_description(const char *label, const struct symbolized_profile
     buffer_add_char(out, '\n');
 }
 
-static void print_rows(struct report_table *rows, bool has_base, size_t count, struct buffer *out) {
+static void print_numbers(const struct report_table *rows, const struct report_row *row,
+                          struct buffer *out) {
+    const struct row_weights *now = &row->sides[COMPARED], *base = &row->sides[BASE];
+    if (rows->has_rates)
+        buffer_printf(out, "%12.1f  %12.1f  %+12.1f  %+12.1f  ", base->total, now->total,
+                      now->total - base->total, own_change(row));
+    else if (rows->has_base)
+        buffer_printf(out, "%9.2f%%  %+7.2f%%  ", 100 * base->self, 100 * own_change(row));
+    else
+        buffer_printf(out, "%6.2f%%  %6.2f%%  ", 100 * now->self, 100 * now->total);
+    if (rows->shows_samples)
+        buffer_printf(out, "%9" PRIu64 "  ", now->n_samples);
+}
+
+static void print_rows(struct report_table *rows, size_t count, struct buffer *out) {
     size_t widths[MAX_COLUMNS] = {0};
     rows->cells.length = 0;
     for (size_t i = 0; i < rows->keys->count; i++)
@@ -193,36 +249,39 @@ static void print_rows(struct report_table *rows, bool has_base, size_t count, s
     ARRAY_FOREACH (row, rows->rows, count)
         measure_cells(row->cells, widths);
 
-    buffer_add_text(out, has_base ? "# baseline     delta  " : "#  self    total  ");
+    buffer_add_text(out, rows->has_rates
+                             ? "#   baseline      compared        change    own change  "
+                         : rows->has_base ? "# baseline     delta  "
+                                          : "#  self    total  ");
+    buffer_add_text(out, rows->shows_samples ? "  samples  " : "");
     print_cells(buffer_text(&rows->cells), widths, out);
     ARRAY_FOREACH (row, rows->rows, count) {
-        if (has_base)
-            buffer_printf(out, "%9.2f%%  %+7.2f%%  ", 100 * row->base,
-                          100 * (row->self - row->base));
-        else
-            buffer_printf(out, "%6.2f%%  %6.2f%%  ", 100 * row->self, 100 * row->total);
+        print_numbers(rows, row, out);
         print_cells(row->cells, widths, out);
     }
 }
 
-void report_table_encode(const struct symbolized_profile *table,
-                         const struct symbolized_profile *base, const struct report_keys *keys,
-                         size_t limit, struct buffer *out) {
-    CLEANUP(report_table_deinit) struct report_table rows = {keys};
-    ARRAY_FOREACH (stack, table->stacks, table->n_stacks)
-        find_own_row(&rows, table, stack)->self += share_of(table, stack);
+void report_table_encode(const struct report_profile *profile, const struct report_profile *base,
+                         const struct report_layout *layout, struct buffer *out) {
+    const struct profile_info *info = &profile->table->info;
+    CLEANUP(report_table_deinit)
+    struct report_table rows = {layout->keys, base != NULL, base && !layout->compares_shares,
+                                layout->shows_samples};
+    add_side(&rows, profile, COMPARED);
     if (base) {
-        ARRAY_FOREACH (stack, base->stacks, base->n_stacks)
-            find_own_row(&rows, base, stack)->base += share_of(base, stack);
-        print_description("baseline: ", base, out);
-    } else {
-        add_totals(&rows, table);
+        add_side(&rows, base, BASE);
+        print_description("baseline: ", base->table, out);
     }
-    print_description(base ? "compared: " : "", table, out);
+    print_description(base ? "compared: " : "", profile->table, out);
+    if (rows.has_rates)
+        buffer_printf(out, "# %s a second, with callees\n",
+                      info->is_off_cpu             ? "milliseconds blocked"
+                      : amount_of_weight(info) < 1 ? "milliseconds of CPU time"
+                                                   : "events");
 
     ARRAY_FOREACH (row, rows.rows, rows.n_rows)
-        row->rank = fabs(row->self - row->base);
+        row->rank = rows.has_rates ? weighed_change(row) : fabs(own_change(row));
     if (rows.n_rows > 1)
         qsort(rows.rows, rows.n_rows, sizeof(*rows.rows), compare_rows);
-    print_rows(&rows, base != NULL, limit > 0 ? MIN(limit, rows.n_rows) : rows.n_rows, out);
+    print_rows(&rows, MIN(layout->limit ?: SIZE_MAX, rows.n_rows), out);
 }

@@ -1,5 +1,5 @@
 /* The tables of pmud report that the profiler has no format for: rows by any of several keys, as
- * with perf report --sort, and the difference of two profiles, as in perf diff. */
+ * with perf report --sort, and the difference of two profiles. */
 #pragma once
 
 #include "profiler/formats/symbolized-profile.h"
@@ -26,7 +26,18 @@ bool report_keys_have(const struct report_keys *keys, enum report_key key);
 /* The profiler's grouping for a single key, or PROFILE_BY_DEFAULT if it has none. */
 enum profile_grouping report_keys_grouping(const struct report_keys *keys);
 
-/* `base` may be NULL. With one, the rows are sorted by how much their own share has changed. */
-void report_table_encode(const struct symbolized_profile *table,
-                         const struct symbolized_profile *base, const struct report_keys *keys,
-                         size_t limit, struct buffer *out);
+struct report_profile {
+    const struct symbolized_profile *table;
+    double seconds; /* in which it was sampled */
+};
+
+struct report_layout {
+    const struct report_keys *keys;
+    size_t limit; /* or 0 */
+    bool shows_samples;
+    bool compares_shares; /* each row's own, in place of its weight a second with its callees */
+};
+
+/* `base` may be NULL. With one, the rows are sorted by how much they have changed. */
+void report_table_encode(const struct report_profile *profile, const struct report_profile *base,
+                         const struct report_layout *layout, struct buffer *out);

@@ -1,6 +1,5 @@
 #include "cli/report/times.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -19,6 +18,14 @@ static bool parse_decimal(const char *text, const char *suffix, double *number) 
     return end > text && end == text + strspn(text, "0123456789.") && text_equal(end, suffix);
 }
 
+/* The headings of profiles end a time with " UTC". */
+static int parse_date(const char *text, double *seconds) {
+    if (!text_ends_with(text, " UTC"))
+        return rfc3339_parse(text, seconds);
+    AUTO_FREE char *with_zone = xasprintf("%.*sZ", (int)(strlen(text) - strlen(" UTC")), text);
+    return rfc3339_parse(with_zone, seconds);
+}
+
 int report_time_parse(struct report_time *time, const char *text, struct error *error) {
     double number;
     if (*text == '+' || *text == '-') {
@@ -29,7 +36,7 @@ int report_time_parse(struct report_time *time, const char *text, struct error *
         *time = (struct report_time){REPORT_TIME_SHARE, .share = number / 100};
         return 0;
     }
-    if ((parse_decimal(text, "", &number) || rfc3339_parse(text, &number) == 0) &&
+    if ((parse_decimal(text, "", &number) || parse_date(text, &number) == 0) &&
         number >= MIN_UNIX_SECONDS && number <= MAX_UNIX_SECONDS) {
         *time = (struct report_time){REPORT_TIME_UNIX, (uint64_t)(number * NS_PER_SECOND)};
         return 0;
@@ -89,16 +96,7 @@ struct time_range report_times_resolve(const struct report_times *times, struct 
                                resolve(&times->to, whole, TIME_RANGE_ALL.to_ns)};
 }
 
-char *report_format_time(uint64_t time_ns) {
-    time_t seconds = (time_t)(time_ns / NS_PER_SECOND);
-    struct tm parts;
-    char text[32] = "";
-    if (gmtime_r(&seconds, &parts))
-        (void)strftime(text, sizeof(text), "%FT%T", &parts);
-    return xasprintf("%s.%03" PRIu64 "Z", text, time_ns % NS_PER_SECOND / NS_PER_MS);
-}
-
 char *report_format_range(struct time_range range) {
-    AUTO_FREE char *from = report_format_time(range.from_ns), *to = report_format_time(range.to_ns);
+    AUTO_FREE char *from = rfc3339_format(range.from_ns), *to = rfc3339_format(range.to_ns);
     return xasprintf("%s to %s", from, to);
 }

@@ -28,4 +28,3 @@ struct time_range report_times_resolve(const struct report_times *times, struct 
 
 /* "2026-03-01T14:05:00.250Z to 2026-03-01T14:06:00.250Z" */
 NEVER_NULL char *report_format_range(struct time_range range);
-NEVER_NULL char *report_format_time(uint64_t time_ns);

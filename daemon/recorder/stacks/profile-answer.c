@@ -132,7 +132,8 @@ struct recorded_response recorded_profile_select(struct recording *recording,
                                                  struct time_range range,
                                                  struct profile_selection *selection) {
     CLEANUP(profile_search_deinit)
-    struct profile_search search = {request, lists, .survey = {request}};
+    struct profile_search search = {request, lists,
+                                    .survey = {request, .is_for_command = lists != NULL}};
     range_scan_init(&search.scan, recording, request, range);
     stack_sums_init(&search.sums, request, search.scan.blocks.count);
     enum profiling_outcome outcome = sum_range(&search);

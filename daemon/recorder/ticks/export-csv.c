@@ -2,11 +2,10 @@
  * of metrics cannot begin with one of those, and all other text is inside one JSON object. */
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 #include "common/control-character.h"
+#include "common/rfc3339.h"
 #include "common/text.h"
-#include "common/units.h"
 #include "expose/number.h"
 #include "recorder/ticks/export-samples.h"
 #include "recorder/ticks/reader.h"
@@ -106,16 +105,10 @@ static void add_series(struct csv_writer *writer, const struct snapshot_family *
 }
 
 static void begin_tick(struct csv_writer *writer, const struct recorded_tick *tick) {
-    uint64_t time_ns = tick->snapshot->tick->realtime_ns;
-    time_t seconds = (time_t)(time_ns / NS_PER_SECOND);
-    struct tm parts;
-    char text[32] = "";
-    if (gmtime_r(&seconds, &parts))
-        (void)strftime(text, sizeof(text), "%FT%T", &parts);
+    AUTO_FREE char *time = rfc3339_format(tick->snapshot->tick->realtime_ns);
     writer->snapshot = tick->snapshot;
     writer->row_start.length = 0;
-    buffer_printf(&writer->row_start, "%s.%03" PRIu64 "Z,%" PRId64 ",", text,
-                  time_ns % NS_PER_SECOND / NS_PER_MS, tick->run);
+    buffer_printf(&writer->row_start, "%s,%" PRId64 ",", time, tick->run);
 }
 
 int series_export_csv(struct recording *recording, const struct series_selection *selection,
@@ -126,6 +119,8 @@ int series_export_csv(struct recording *recording, const struct series_selection
     AUTO_FREE bool *is_selected = NULL;
     bool has_rows = false;
     buffer_add_text(&writer.out, HEADING);
+    if (selection->run)
+        tick_reader_select_run(reader, selection->run);
 
     for (struct recorded_tick tick; tick_reader_next(reader, &tick);) {
         const struct snapshot *snapshot = tick.snapshot;

@@ -2,6 +2,7 @@
  * together. A recording has them tick by tick, so the points go through a spool. */
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 #include "common/log.h"
 #include "common/map.h"
@@ -46,6 +47,10 @@ struct exporter {
 
     uint64_t last_ms;
     size_t n_ticks, n_skipped;
+    /* How many points there would be if no series ever ended or paused, and how many there are. */
+    uint64_t n_possible_points, n_points;
+    size_t n_streams;
+    uint64_t interval_ns; /* the longest */
     struct buffer bytes, text;
 };
 
@@ -106,6 +111,7 @@ static size_t find_stream(struct exporter *exporter, const struct snapshot *snap
         return stream;
     stream = spool_add_stream(exporter->spool);
     map_add(&exporter->streams, key, stream);
+    exporter->n_streams++;
     *ARRAY_APPEND(exported->series, exported->n_series) =
         (struct exported_series){buffer_take(&labels), stream};
     return stream;
@@ -118,6 +124,7 @@ static int spool_point(struct exporter *exporter, const struct snapshot *snapsho
     struct export_sample samples[EXPORT_MAX_SAMPLES];
     size_t n_samples = export_samples(snapshot, family, series, samples);
     struct buffer *bytes = &exporter->bytes;
+    exporter->n_points++;
     bytes->length = 0;
     varint_add(bytes, exporter->last_ms);
     varint_add(bytes, n_samples);
@@ -155,6 +162,8 @@ static int spool_tick(struct exporter *exporter, const struct recorded_tick *tic
             if (!isnan(snapshot->tick->values[i].value))
                 result = spool_point(exporter, snapshot, family, i, error);
     }
+    exporter->n_possible_points += exporter->n_streams;
+    exporter->interval_ns = MAX(exporter->interval_ns, snapshot->tick->interval_ns);
     return result;
 }
 
@@ -175,6 +184,8 @@ static int spool_runs(struct exporter *exporter, struct recording *recording, st
     struct tick_reader *reader = tick_reader_new(recording, exporter->selection->range);
     int result = 0;
     ARRAY_FOREACH (run, runs, n_runs) {
+        if (exporter->selection->run && exporter->selection->run != run->id)
+            continue;
         tick_reader_select_run(reader, run->id);
         for (struct recorded_tick tick; result == 0 && tick_reader_next(reader, &tick);)
             result = spool_tick(exporter, &tick, error);
@@ -271,6 +282,11 @@ int series_export_openmetrics(struct recording *recording, const struct series_s
         log_warning("left out %zu of %zu ticks, whose time an earlier tick has too, as after the "
                     "clock was set back; CSV has them all",
                     exporter.n_skipped, exporter.n_ticks);
+    if (exporter.n_points < exporter.n_possible_points)
+        log_warning("some series end before the others, and Prometheus would repeat their last "
+                    "values for 5 minutes, in sums too; start it with "
+                    "--query.lookback-delta=%" PRIu64 "ms",
+                    exporter.interval_ns / NS_PER_MS * 3 / 2);
     buffer_add_text(&exporter.text, "# EOF\n");
     return export_flush(&exporter.text, true, out, error);
 }

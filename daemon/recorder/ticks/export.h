@@ -10,6 +10,7 @@ struct series_selection {
     struct time_range range;
     /* Globs for the names of metric families. If it is NULL or empty, all are selected. */
     const struct strlist *metrics;
+    int64_t run; /* or 0 for all */
 };
 
 /* Both return -ENOENT if nothing is selected, or the error of writing. */
