@@ -112,8 +112,8 @@ def test_processes_are_counted_as_in_proc_even_after_hotplug(boot, start, name):
     pmud.scrape_until(lambda scrape: guest.run("taskset -c 1 true") and scrape.select(
         "pmud_hits_total", cpu="1", task_comm="true"), "CPU 1 to be counted")
 
-    # A real-time task's time is accounted by other code, which Linux traces from 5.16 on. It ends by
-    # stopping itself.
+    # A real-time task's time is accounted by other code, which Linux traces from 5.16 on.
+    # It ends by stopping itself.
     policy = "-o 0" if guest.is_before(5, 16) else "-f 1"
     guest.install(shutil.which("chrt"))
     guest.write("/tmp/work", "i=0; while [ $i -lt 3000 ]; do i=$((i + 1)); done; kill -STOP $$")

@@ -20,7 +20,8 @@ def guest(boot, request):
     # By its path, since busybox has a lesser one.
     guest.install(shutil.which("setpriv"))
     guest.run(f"""echo 2 >{PARANOID}; echo +pids >{CGROUPS}/cgroup.subtree_control
-        mkdir -p {CGROUPS}/tried; [ -e /tmp/tracepoints ] || pmud copy-tracepoints /tmp/tracepoints""")
+        mkdir -p {CGROUPS}/tried
+        [ -e /tmp/tracepoints ] || pmud copy-tracepoints /tmp/tracepoints""")
     yield guest
     guest.run(f"echo 3 >{PARANOID}")
 
@@ -36,5 +37,5 @@ def machine(guest, start):
 
 @pytest.mark.parametrize("capabilities", kernel_table.CAPABILITY_SETS, ids=kernel_table.name_of_set)
 def test_a_feature_takes_the_kernel_and_the_capabilities_of_its_row(machine, capabilities):
-    kernel_table.check_capabilities(machine, capabilities, "--tracefs", "/tmp/tracepoints",
-                                    setpriv="/usr/bin/setpriv")
+    kernel_table.check_capabilities(machine, kernel_table.ROWS, capabilities,
+                                    "--tracefs", "/tmp/tracepoints", setpriv="/usr/bin/setpriv")

@@ -185,6 +185,10 @@ static ssize_t perf_read(const struct kernel *kernel, int fd, void *buffer, size
         memcpy(buffer, single, sizeof(single));
         return sizeof(single);
     }
+    if (size < count * sizeof(uint64_t))
+        return -ENOSPC;
+    words[1] = leader->enabled_ns;
+    words[2] = leader->running_ns;
     for (const struct sim_event *event = leader; event; event = sim_next_member(sim, event)) {
         if ((count + 2) * sizeof(uint64_t) > size)
             return -ENOSPC;
@@ -192,8 +196,6 @@ static ssize_t perf_read(const struct kernel *kernel, int fd, void *buffer, size
         words[count++] = event->id;
     }
     words[0] = (count - 3) / 2;
-    words[1] = leader->enabled_ns;
-    words[2] = leader->running_ns;
     return (ssize_t)(count * sizeof(uint64_t));
 }
 

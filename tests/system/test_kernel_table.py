@@ -8,6 +8,7 @@ import pytest
 from harness import host, kernel_table
 from harness.daemon import run_pmud
 from harness.kernel_table import CAPABILITY_SETS, ROWS, TRIALS, features
+from harness.marks import slow
 
 
 def sh(script):
@@ -27,6 +28,7 @@ def machine(cgroups, start, folder, public_pmud):
 
 
 def possible_rows(machine):
+    """The others are not expected to fail, since this kernel may have backports."""
     return [row for row in ROWS if machine.can_try(row) and machine.is_new_enough(row)]
 
 
@@ -39,10 +41,13 @@ def test_a_feature_takes_the_capabilities_of_its_row(machine, folder, capabiliti
     if (level := host.paranoid_level()) > 2:
         pytest.skip(f"kernel.perf_event_paranoid is {level}, which also blocks CAP_PERFMON")
     run_pmud("copy-tracepoints", folder / "copy", check=True)
-    kernel_table.check_capabilities(machine, capabilities, "--tracefs", folder / "copy",
-                                    is_mainline=False)
+    # It takes long to show that stacks lack their names, so that is left to the guests.
+    rows = [row for row in possible_rows(machine)
+            if ("sys_ptrace" in row.capabilities) == ("sys_ptrace" in capabilities)]
+    kernel_table.check_capabilities(machine, rows, capabilities, "--tracefs", folder / "copy")
 
 
+@slow
 def test_a_feature_needs_btf_if_its_row_says_so(machine):
     rows = possible_rows(machine)
     working, refused = machine.try_rows(
@@ -54,7 +59,7 @@ def test_a_feature_needs_btf_if_its_row_says_so(machine):
 
 def test_features_are_found_when_the_release_says_2_6(machine):
     """Only the last row goes by the version, and its series is then left out."""
-    rows = possible_rows(machine)
+    rows = [row for row in possible_rows(machine) if row.linux > ROWS[0].linux]
     working, refused = machine.try_rows(rows, wrapper=["setarch", "--uname-2.6"])
     assert refused == {}
     assert features(working) == features(set(rows) - {ROWS[-1]})

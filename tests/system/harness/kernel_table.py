@@ -187,11 +187,10 @@ def features(rows):
     return sorted(row.feature for row in rows)
 
 
-def check_capabilities(machine, capabilities, *arguments, setpriv="setpriv", is_mainline=True):
+def check_capabilities(machine, rows, capabilities, *arguments, setpriv="setpriv"):
     """With exactly these capabilities, the rows that list them work if the kernel is new enough,
-    and those that list more do not. A kernel that is not mainline may have backports."""
-    rows = [row for row in ROWS if capabilities <= row.capabilities and machine.can_try(row)
-            and (is_mainline or machine.is_new_enough(row))]
+    and those that list more do not."""
+    rows = [row for row in rows if capabilities <= row.capabilities]
     if "sys_admin" not in capabilities and machine.linux < (6, 1):
         # Debian 11's kernel is older than the fix that made uprobes take CAP_SYS_ADMIN.
         rows = [row for row in rows if "sys_admin" not in row.capabilities]
