@@ -21,7 +21,7 @@ static void add_name(struct buffer *path, const char *name) {
 
 /* A last word that is a number would be read as the first weight of a differential line. */
 static void hide_last_number(struct buffer *path) {
-    char *space = strrchr(buffer_text(path), ' ');
+    char *space = strrchr((char *)buffer_text(path), ' ');
     if (space && space[1 + strspn(space + 1, "0123456789.")] == '\0')
         *space = '_';
 }

@@ -27,7 +27,7 @@ static char *read_in_proc(const struct kernel *kernel, uint32_t pid, const char 
 
 /* The index-th number, from 1, on a line of /proc/PID/status, or the last if there are fewer. */
 static uint64_t status_number(const char *status, const char *heading, unsigned index) {
-    char *at = strstr(status, heading);
+    char *at = (char *)strstr(status, heading);
     uint64_t number = UINT64_MAX;
     for (at = at ? at + strlen(heading) : NULL; at && *at == '\t' && index-- > 0;)
         number = strtoull(at, &at, 10);
