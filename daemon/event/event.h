@@ -95,5 +95,11 @@ struct event_part *event_add_part(struct event *event, const char *pmu, uint32_t
 struct perf_event_attr event_part_attr(const struct event_part *part);
 void event_deinit(struct event *event);
 
+/* Whether it is cpu-clock or task-clock, which count time and not hits. */
+static inline bool event_is_clock(const struct perf_event_attr *attr) {
+    return attr->type == PERF_TYPE_SOFTWARE &&
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
 /* "seconds" and so on, or "" for a plain count. */
 const char *event_unit_name(enum event_unit unit);

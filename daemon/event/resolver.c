@@ -91,8 +91,7 @@ static void check_modifiers(struct event *event, const struct modifiers *modifie
 /* Tests the attr and not the name, because software/config=0/ is cpu-clock too. */
 static void scale_clock(struct event *event) {
     struct event_part *part = &event->parts[0];
-    if (part->attr.type == PERF_TYPE_SOFTWARE && (part->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-                                                  part->attr.config == PERF_COUNT_SW_TASK_CLOCK)) {
+    if (event_is_clock(&part->attr)) {
         event->unit = EVENT_UNIT_SECONDS;
         part->scale = 1e-9;
     }

@@ -33,11 +33,6 @@ static inline bool aggregation_is_cgroup_label(const char *name) {
            text_equal(name, "pod") || text_equal(name, "namespace");
 }
 
-/* Whether the software event with this config counts time, and not hits. */
-static inline bool aggregation_is_clock(uint64_t config) {
-    return config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK;
-}
-
 static inline bool aggregation_is_task_io(const char *field) {
     return text_equal(field, AGGREGATION_READ_BYTES) || text_equal(field, AGGREGATION_WRITE_BYTES);
 }

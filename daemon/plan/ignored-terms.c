@@ -62,15 +62,10 @@ static void check_terms(const struct event_use *use) {
     }
 }
 
-static bool is_clock(const struct event_part *part) {
-    return part->attr.type == PERF_TYPE_SOFTWARE && (part->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-                                                     part->attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 static void check_modifiers(const struct event_use *use) {
     const struct modifiers *has = &use->spec->modifiers;
     bool is_software = use->part && use->part->is_software;
-    bool is_of_clock = use->part && is_clock(use->part);
+    bool is_of_clock = use->part && event_is_clock(&use->part->attr);
     bool is_precise = has->precision || has->most_precise;
     const struct {
         bool applies;

@@ -81,7 +81,8 @@ static bool find_software_event(const struct event_spec *spec, struct generic_ev
 
 static bool is_clock(const struct event_spec *spec) {
     struct generic_event event;
-    return find_software_event(spec, &event) && aggregation_is_clock(event.config);
+    return find_software_event(spec, &event) &&
+           event_is_clock(&(struct perf_event_attr){.type = event.type, .config = event.config});
 }
 
 /* NULL unless `by` names something that other keys give. */
@@ -285,9 +286,7 @@ static enum event_unit unit_of(const struct aggregation_settings *settings) {
 
 static bool counts_cpu_time(const struct aggregation_settings *settings,
                             const struct event *event) {
-    return !settings->value && event->n_parts > 0 &&
-           event->parts[0].attr.type == PERF_TYPE_SOFTWARE &&
-           aggregation_is_clock(event->parts[0].attr.config);
+    return !settings->value && event->n_parts > 0 && event_is_clock(&event->parts[0].attr);
 }
 
 static void limit_events(struct plan_section *section) {

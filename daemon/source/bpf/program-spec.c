@@ -418,7 +418,7 @@ static bool begin_task_io(struct spec_builder *builder) {
 
 static bool begin_software(struct spec_builder *builder, const struct event_part *part) {
     struct program_spec *spec = builder->spec;
-    spec->is_clock = aggregation_is_clock(part->attr.config);
+    spec->is_clock = event_is_clock(&part->attr);
     spec->is_software = !spec->is_clock;
     event_format_builtin(&builder->start.format, spec->is_clock ? "clock" : "software");
     if (spec->is_software) {

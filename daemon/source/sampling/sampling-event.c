@@ -8,11 +8,6 @@
 /* An event whose time_enabled stands still for at least this long has lost its CPU. */
 #define MIN_CHECK_NS NS_PER_MS
 
-bool sampling_event_is_clock(const struct perf_event_attr *attr) {
-    return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 static void set_common_attr(struct perf_event_attr *attr, size_t ring_bytes) {
     attr->disabled = true;
     attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -72,7 +67,7 @@ int sampling_events_add(struct sampling_events *events, const struct sampling_ev
     struct sampling_event *event = xcalloc(1, sizeof(*event));
     *event = (struct sampling_event){
         1, key, fd, .format = {request.attr.sample_type, request.attr.sample_period, request.cpu}};
-    event->needs_no_wakeup = sampling_event_is_clock(&request.attr) &&
+    event->needs_no_wakeup = event_is_clock(&request.attr) &&
                              stack_copies_fit_two_windows(&request.attr, request.ring_bytes);
     event->was_refused_guests = wants_guests && request.attr.exclude_guest;
     *ARRAY_APPEND(events->items, events->count) = event;

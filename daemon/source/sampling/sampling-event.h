@@ -53,8 +53,6 @@ enum {
     SAMPLING_BAD_FILTER = -EDOM,
 };
 
-/* Whether it is cpu-clock or task-clock. */
-bool sampling_event_is_clock(const struct perf_event_attr *attr);
 /* Appends an event for the request. Returns 0 if it shares one of `running`, 1 if it has opened a
  * new one, which is still disabled, or a negative errno. */
 int sampling_events_add(struct sampling_events *events, const struct sampling_events *running,

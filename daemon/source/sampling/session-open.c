@@ -37,7 +37,7 @@ struct profile_builder {
 };
 
 static bool measures_cpu_time(const struct perf_event_attr *attr) {
-    return sampling_event_is_clock(attr) ||
+    return event_is_clock(attr) ||
            (attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES);
 }
 
@@ -57,7 +57,7 @@ static struct perf_event_attr sampling_attr(const struct profile_builder *builde
                        (attr.freq || attr.sample_period == 1 ? PERF_SAMPLE_PERIOD : 0) |
                        (builder->session->cgroup_root ? PERF_SAMPLE_CGROUP : 0);
     attr.exclude_callchain_kernel = attr.exclude_kernel;
-    attr.exclude_idle |= sampling_event_is_clock(&attr) && builder->profile->skips_idle;
+    attr.exclude_idle |= event_is_clock(&attr) && builder->profile->skips_idle;
     if (!part->is_software)
         attr.precise_ip =
             builder->spec->wants_most_precision ? MAX_PRECISION : builder->spec->precision;
@@ -104,7 +104,7 @@ static void open_part(struct profile_builder *builder, const struct event_part *
     request.ring_bytes = stack_copies_ring_bytes(&request.attr, cpuset_count(&builder->cpus));
     profile->record.copies_stacks = request.attr.sample_stack_user > 0;
     profile->record.period = request.attr.freq ? 0 : request.attr.sample_period;
-    if (request.attr.freq && sampling_event_is_clock(&request.attr))
+    if (request.attr.freq && event_is_clock(&request.attr))
         profile->record.period = NS_PER_SECOND / request.attr.sample_freq;
 
     CPUSET_FOREACH (cpu, &builder->cpus) {
