@@ -14,9 +14,6 @@ enum {
     PAUSE_US = 20000,
 };
 
-/* A macro, so that the time is the caller's own. */
-#define WORK(amount) for (volatile int i = 0; i < (amount)*1000; i++)
-
 static volatile sig_atomic_t wants_burst;
 
 static void on_signal(int number) {
@@ -30,8 +27,14 @@ static long long now_ms(void) {
     return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
+/* Both kinds of work spend their time here, so only a caller tells them apart. */
+static void work(int amount) {
+    for (volatile int i = 0; i < amount * 1000; i++)
+        continue;
+}
+
 static void answer_request(int fd) {
-    WORK(1000);
+    work(1000);
     lseek(fd, 0, SEEK_SET);
 }
 
@@ -42,7 +45,7 @@ static void wait_for_disk(void) {
 static void rebuild_index(int fd) {
     long long end_ms = now_ms() + BURST_MS;
     for (int step = 1; now_ms() < end_ms; step++) {
-        WORK(10);
+        work(20);
         lseek(fd, 0, SEEK_SET);
         if (step % STEPS_BETWEEN_WAITS == 0)
             wait_for_disk();

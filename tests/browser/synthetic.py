@@ -44,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
             status, body = 200, json.dumps(answer).encode()
             headers = {"Content-Type": "application/json"}
         elif address.path in self.server.refusals:
-            status, body, headers = 403, self.server.refusals[address.path].encode(), {}
+            status, headers = self.server.refusal_status, {}
+            body = self.server.refusals[address.path].encode()
         else:
             response = self.server.pmud.request(self.path)
             status, body, headers = response.status, response.body, response.headers
@@ -68,7 +69,7 @@ class Server(ThreadingHTTPServer):
 def serve(pmud):
     """Gives a server whose `history` the test sets, and the `refusals` of its paths."""
     with Server(("127.0.0.1", 0), Handler) as server:
-        server.pmud, server.refusals = pmud, {}
+        server.pmud, server.refusals, server.refusal_status = pmud, {}, 403
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         try:
             yield server

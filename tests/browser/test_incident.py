@@ -295,6 +295,7 @@ def test_the_dialog_compares_filters_and_searches(pmud, change, browser):
         local_hour = browser.execute_script(
             "return new Date(1000 * arguments[0]).toTimeString().slice(0, 2)",
             float(browser.linked()["from"]))
+        assert all(text.endswith(" UTC+05:30") for text in browser.texts("#when, #profile-range"))
     finally:
         browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ""})
     assert "UTC" not in note and f" {local_hour}:" in note
@@ -306,10 +307,13 @@ def test_the_dialog_compares_filters_and_searches(pmud, change, browser):
     browser.find("#profile-compare").click()
     in_graph(browser, "graph.querySelector('#heading').textContent.startsWith('Difference') && "
                       "graph.querySelector('#matched').value === '75.00% match'")
-    assert browser.texts("#profile-table th")[:3] == ["Self", "Before", "Change"]
-    now, before, points = (float(text.rstrip("%"))
-                           for text in browser.texts("#profile-rows td")[:3])
-    assert points == now - before and before + now > 0
+    assert browser.texts("#profile-table th")[:3] == ["Total", "Before", "Change"]
+    link = browser.linked()
+    seconds = float(link["to"]) - float(link["from"])
+    seeks = [[float(text[:-2]) * seconds
+              for text in browser.texts(f"#profile-rows td:nth-child({n})")] for n in (1, 2, 3)]
+    assert seeks[2] == pytest.approx([now - before for now, before in zip(*seeks[:2])], abs=0.3)
+    assert pytest.approx(30, rel=0.1) in seeks[2]
 
     browser.find("#profile-compare").click()
     processes = Select(browser.find("#profile-process"))
@@ -340,7 +344,7 @@ def test_a_token_opens_the_page_and_its_flame_graph(start, write_config, browser
         return b";" in pmud.request("/profile/seeks?last=60&format=folded").body
     host.wait_for(has_samples, "samples", pause=0.1)
     # This answers the browser's prompt, which a test cannot reach.
-    browser.get(f"http://token:{TOKEN}@127.0.0.1:{pmud.port}/")
-    visit(browser, pmud.port, "?profile=seeks")
+    browser.get(f"http://token:{TOKEN}@127.0.0.1:{pmud.port}/?profile=seeks")
     in_graph(browser, "true")
+    host.wait_for(lambda: "from" in browser.linked(), "the address")
     browser.get("about:blank")

@@ -192,6 +192,8 @@ def test_fingers_zoom_on_a_phone(week, browser):
     browser.emulate(360, 700)
     visit(browser, week, filter="queue", start=3 * DAY, end=5 * DAY)
     assert browser.execute_script("return document.documentElement.scrollWidth") == 360
+    zoom, header = browser.find("#zoom").rect, browser.find("header").rect
+    assert zoom["y"] + zoom["height"] <= header["height"]
 
     def fingers(*days):
         return [place_of(browser, ".card", day * DAY) for day in days]
@@ -243,6 +245,22 @@ def test_a_range_stands_beside_the_one_before_it(week, browser):
     shown = browser.texts(".matrix tbody tr:first-child td:nth-of-type(2) > *")
     assert list(map(float, shown)) == pytest.approx(
         [true_mean(2, [4 * victim + culprit], *times) / 10 for times in (picked, before)], abs=0.11)
+
+
+def test_a_range_has_a_total_which_a_gap_makes_a_lower_bound(week, browser):
+    visit(browser, week, filter="requests", start=DAY // 2, end=DAY // 2 + 100)
+    digits, prefix = re.fullmatch(r"total ([\d.]+)(k?)", browser.texts(".beside data")[0]).groups()
+    assert float(digits) * (1000 if prefix else 1) == pytest.approx(
+        100 * true_mean(0, range(3), DAY // 2, DAY // 2 + 100), rel=0.006)
+    visit(browser, week, filter="requests", start=GAP - 100, end=GAP + DAY)
+    assert browser.texts(".beside data")[0].startswith("total ≥ ")
+
+
+def test_it_warns_of_a_trigger_in_the_time_before(week, browser):
+    for start, caveat in ((SPIKE + 100, "A trigger's condition also held in the time before."),
+                          (SPIKE + 1000, "")):
+        visit(browser, week, filter="queue", start=start, end=start + 200)
+        assert browser.texts("#legend-caveat, .beside data") == [caveat, ""]
 
 
 def test_a_strangers_text_stays_text_and_damage_is_named(tmp_path, browser):
@@ -318,3 +336,15 @@ def test_it_says_why_there_is_no_recording(show, browser, load):
         browser.find(".card")
         browser.get("about:blank")
     assert [line for line in browser.complaints() if " 403 " not in line] == []
+
+
+def test_the_picker_comes_once_the_recording_answers_again(week, browser):
+    with serve(week) as mock:
+        mock.history = history([1], metric("calls", [1]), recording="rolling")
+        mock.refusals, mock.refusal_status = {"/recording.json": "busy"}, 503
+        browser.visit(mock.server_port)
+        browser.wait_for_text("#no-recording", "busy")
+        mock.refusals = {"/incidents.json": "busy"}
+        browser.find("#picker:not([hidden])")
+        browser.get("about:blank")
+    assert [line for line in browser.complaints() if " 503 " not in line] == []

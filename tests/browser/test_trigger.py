@@ -5,8 +5,10 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -35,7 +37,8 @@ def record_burst(folder, seconds_before):
         place = f"cgroups = {cgroups.path}/shop\n"
         config.write_text(
             "[daemon]\ninterval = 500ms\n" + recorder_section(recordings)
-            + load.section("seeks", per="host") + f"[profile cpu]\nfrequency = 499\n{place}"
+            + load.section("seeks", per="host", by="task.comm")
+            + f"[profile cpu]\nfrequency = 499\n{place}"
             "[latency polls]\nstart = syscalls:sys_enter_*poll\nend = syscalls:sys_exit_*poll\n"
             f"trace_over = 10ms\n{place}"
             f"[trigger storm]\ncondition = {CONDITION}\nfor = 1s\nafter = 4s\nbefore = 2m\n"
@@ -81,14 +84,18 @@ def assert_shows_the_burst(browser, incident):
     assert first - start >= min(incident.seconds_before, 120) - 2
     assert number(browser.texts(f"{SEEKS} .value")[0]) > 500
     assert 0 < number(browser.texts(f"{SEEKS} .beside span")[0]) <= 100
+    assert browser.texts("#legend-caveat") == [""]
 
 
 def assert_shows_the_cause(browser):
     browser.find("#incident-profile").click()
     browser.find("#profile-rows tr")
-    assert browser.texts("#profile-table th")[:4] == ["Self", "Before", "Change", "Function"]
-    _, _, change, function = browser.texts("#profile-rows td")[:4]
-    assert function == "rebuild_index" and float(change) > 25
+    assert browser.texts("#profile-table th")[:5] == [
+        "Total", "Before", "Change", "Own change", "Function"]
+    total, before, change, _, function = browser.texts("#profile-rows td")[:5]
+    assert (function, before, change) == ("rebuild_index", "0 s/s", f"+{total}")
+    assert re.fullmatch(r"[\d.]+ ms/s|1(\.\d+)? s/s", total)
+    assert not browser.find("#profile-inline").is_displayed()
     browser.switch_to.frame(browser.find("iframe"))
     browser.wait_for_text("#frames title", "rebuild_index")
     browser.switch_to.default_content()
@@ -117,6 +124,40 @@ def test_a_copy_of_its_file_shows_the_burst_and_its_cause(incident, folder, publ
 @slow
 def test_the_file_has_the_minutes_before_the_burst(cgroups, tmp_path, folder, public_pmud, browser):
     view_a_copy(record_burst(tmp_path, 122), folder, public_pmud, browser)
+
+
+def test_the_tasks_that_fired_the_trigger_have_a_flame_graph_of_their_own(incident, browser):
+    with View(incident.file) as view:
+        browser.visit(view.port)
+        browser.wait_for_text("#incident-process:not([hidden])", "Flame graph of burst")
+        browser.find("#incident-process").click()
+        host.wait_for(lambda: browser.linked().get("comm") == "burst", "the address")
+        browser.refresh()
+        browser.wait_for_text("#profile-rows td", "rebuild_index")
+        assert browser.texts("#profile-process :checked") == ["Tasks named burst"]
+        assert "comm=burst" in browser.find("iframe").get_attribute("src")
+        browser.get("about:blank")
+
+
+def test_it_warns_of_an_earlier_burst_whose_mark_the_file_lacks(incident, tmp_path, browser):
+    copy = shutil.copy(incident.file, tmp_path)
+    with View(copy) as view:
+        history = json.loads(view.get(
+            f"/history.json?from={incident.began - 10}&to={incident.began + 10}&collect[]=seeks"))
+    times, rates = history["times"], [rate or 0 for rate in history["metrics"][0]["values"]]
+    # A later tick of the burst becomes the incident, so that the burst's start lies before it.
+    tick = next(i for i in range(1, len(rates)) if rates[i] > 500
+                and 2.2 * sum(rates[:i]) / i < rates[i] < 1.9 * max(rates[:i]))
+    later = {"trigger": "storm", "condition": CONDITION, "since": times[tick - 1],
+             "time": times[tick], "until": times[tick]}
+    with closing(sqlite3.connect(copy)) as database, database:
+        database.execute("DELETE FROM marks")
+        database.execute("UPDATE properties SET checksum = NULL, value = ?",
+                         [json.dumps({"description": {"incident": later}})])
+    with View(copy) as view:
+        browser.visit(view.port)
+        browser.wait_for_text("#legend-caveat", "The time before has a burst of seeks too.")
+        browser.get("about:blank")
 
 
 def test_the_slow_calls_of_the_burst_and_the_config_have_links(incident, browser):
@@ -160,7 +201,6 @@ def test_with_a_token_an_incident_opens_after_the_recording_has_dropped_it(
     # This answers the browser's prompt, which a test cannot reach.
     browser.get(f"http://token:{TOKEN}@127.0.0.1:{pmud.port}/")
     browser.wait_for_text("#status", "Live")
-    browser.visit(pmud.port)
     browser.wait_for_text("#picker:not([hidden]) #open-incidents", "Incidents (1)")
     browser.find("#open-incidents").click()
     assert CONDITION in browser.wait_for_text("#incidents li", "storm")

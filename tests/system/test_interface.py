@@ -361,3 +361,10 @@ def test_word_is_in_the_program(topic, word):
     # The linker may keep a string as the end of a longer one, so only its end is certain.
     ending = re.escape(word.encode()) + rb"(?:%s)?\0"
     assert len(re.findall(ending, interface.loaded_bytes(host.PMUD))) > 0, topic
+
+
+@pytest.mark.parametrize("topic, name", cases("page.txt"))
+def test_page_reads_parameter(topic, name):
+    scripts = "".join(map(Path.read_text, (host.SOURCE_DIR / "daemon/server/web").glob("*.js")))
+    assert re.search(rf'\b(linked|periodIn)\([^()]*"{name}"', scripts), topic
+    assert re.search(rf"`{name}[`=]", (host.SOURCE_DIR / "docs/page.md").read_text()), topic

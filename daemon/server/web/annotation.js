@@ -1,6 +1,6 @@
 // The instructions and source of the function that was clicked in the dialog's flame graph.
 import {find, make} from "./dom.js";
-import {LatestRequest, messageOf} from "./request.js";
+import {LatestRequest, Refusal, fetchText, messageOf} from "./request.js";
 
 const listing = find("#profile-annotation");
 const request = new LatestRequest();
@@ -32,10 +32,10 @@ async function load(source) {
   const signal = request.restart();
   listing.textContent = "Loading\u2026";
   try {
-    showListing(await (await fetch(source, {signal})).text());
+    showListing(await fetchText(source, signal));
   } catch (error) {
     if (!signal.aborted)
-      listing.textContent = messageOf(error);
+      listing.textContent = error instanceof Refusal ? error.reason : messageOf(error);
   }
 }
 

@@ -1,8 +1,9 @@
 // The numbers of the time before the picked range of a recording, which the cards show beside its own.
-import {focus, pickedPeriod} from "./focus.js";
+import {focus, pickedPeriod, pickedSpan} from "./focus.js";
+import {titleOf} from "./format.js";
 import {linked} from "./link.js";
-import {keyOfPart, mean} from "./model.js";
-import {periodBefore} from "./recording.js";
+import {SLACK_SECONDS, highest, keyOfPart, mean, periodOfHistory} from "./model.js";
+import {extent, isBurst, isInCondition, periodBefore, recording} from "./recording.js";
 import {LatestRequest, fetchRecorded, messageOf} from "./request.js";
 import {hasCulprits} from "./waits.js";
 
@@ -37,6 +38,9 @@ let timer = 0;
 /** @param {History} shown @param {Period} period @param {AbortSignal} signal */
 async function load(shown, period, signal) {
   const base = periodBefore(period);
+  // A file's first tick may lie almost wholly before the time at which the file begins.
+  if (base.from === extent()?.from)
+    base.from = Math.min(base.from + focus.interval / 2, (base.from + base.to) / 2);
   const sections = [...new Set(shown.metrics.filter(hasCulprits).map(({section}) => section))];
   /** @type {(range: Period, parts: number, only: string[]) => Promise<History>} */
   const fetchMeans = (range, parts, only) => fetchRecorded(range,
@@ -92,4 +96,25 @@ export function meanBefore(metric, partKey) {
   // Where there was room for a part that is not there, it had no hits.
   return part || parts.length < MAX_PARTS
     ? meanOf(earlier.values.map((total, i) => total === null ? null : part?.values[i] ?? 0)) : null;
+}
+
+/**
+ * Why the time before may not be a normal one, or "".
+ * @param {History} shown
+ */
+export function caveatOfBefore(shown) {
+  const {before} = compared;
+  if (!before || before.times.length === 0)
+    return "";
+  const {from, to} = periodOfHistory(before);
+  if (recording.contents?.marks.some(({kind, time, since = time}) =>
+    kind === "trigger" && since < to - SLACK_SECONDS && time >= from - SLACK_SECONDS))
+    return "A trigger's condition also held in the time before.";
+  // An incident's file can have the end of an earlier burst without that one's mark.
+  const spiked = isBurst(pickedPeriod()) && shown.metrics.filter(isInCondition).find(metric => {
+    const earlier = sameMetric(before, metric);
+    const level = mean(metric.values, metric.measured ?? focus.durations, pickedSpan()) ?? 0;
+    return earlier && level > 2 * (meanBefore(metric) ?? Infinity) && highest([earlier]) > level / 2;
+  });
+  return spiked ? `The time before has a burst of ${titleOf(spiked)} too.` : "";
 }

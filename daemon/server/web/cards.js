@@ -4,9 +4,9 @@ import {meanBefore} from "./before.js";
 import {rank} from "./breakdown.js";
 import {make, palette, setText} from "./dom.js";
 import {focus, periodOf, shownSpan, showsPickedRange} from "./focus.js";
-import {dateAndClock, formatValue, nameOfPart, namesOfParts, printable, queryOf, split, titleOf, unitOf}
-  from "./format.js";
-import {keyOfPart, mean, peakOf} from "./model.js";
+import {dateAndClock, dateClockAndZone, formatValue, nameOfPart, namesOfParts, printable, queryOf, split, symbolOf,
+        titleOf, unitOf} from "./format.js";
+import {amountOf, keyOfPart, mean, peakOf} from "./model.js";
 import {savePicture} from "./picture.js";
 import {Plot} from "./plot.js";
 import {recording, runAt} from "./recording.js";
@@ -38,6 +38,17 @@ const rowOf = ({values, max, min}) => ({values, max, min});
  */
 export const durationsOf = metric => metric.measured ?? focus.durations;
 
+/**
+ * A counter's increase, or a histogram's hits. It is a lower bound if a part of the time was not measured.
+ * @param {Metric} metric @param {import("./model.js").Span} span
+ */
+function describeTotal(metric, span) {
+  const {amount, seconds} = amountOf(metric.values, durationsOf(metric), span);
+  const {from, to} = periodOf(span);
+  return metric.type === "gauge" || !(seconds > 0) ? "" : `total ${to - from - seconds > focus.interval / 2
+    ? "\u2265 " : ""}${formatValue(amount, metric.type === "histogram" ? "" : symbolOf(metric))}`;
+}
+
 export class Card {
   /** @param {string} title */
   constructor(title) {
@@ -48,7 +59,8 @@ export class Card {
     this.help = make("p", {className: "help"});
     this.peak = make("button", {title: "Zoom to the highest tick", onclick: () => this.zoomToPeak()});
     this.before = make("span");
-    this.beside = make("p", {className: "beside", hidden: true}, this.before, this.peak);
+    this.total = make("data");
+    this.beside = make("p", {className: "beside", hidden: true}, this.total, this.before, this.peak);
     this.body = make("div", {className: "body"}, this.plot.element);
     this.query = make("code");
     this.absence = make("p", {className: "absence", hidden: true});
@@ -67,7 +79,7 @@ export class Card {
     const {from, to} = periodOf(shownSpan());
     const host = recording.kind === "file" ? printable(String(runAt(to)?.host ?? "")) : location.host;
     savePicture(this.element, `${title} ${dateAndClock(to)}`.replace(/\W+/g, "-"),
-      `${host} \u00b7 numbers of ${dateAndClock(from)} \u2013 ${dateAndClock(to)}`);
+      `${host} \u00b7 numbers of ${dateAndClock(from)} \u2013 ${dateClockAndZone(to)}`);
   }
 
   zoomToPeak() {
@@ -122,7 +134,7 @@ export class Card {
   }
 
   /**
-   * In a recording, the highest tick and the time before stand beside the mean.
+   * In a recording, the total, the time before and the highest tick stand beside the mean.
    * @param {Metric} metric @param {import("./model.js").Span} span
    */
   readBeside(metric, span) {
@@ -134,6 +146,7 @@ export class Card {
     const peak = focus.isCoarse || span[0] < span[1] ? peakOf(metric, span) : null;
     setText(this.peak, peak ? `peak ${text(peak.value)}` : "");
     this.peak.hidden = !peak;
+    setText(this.total, describeTotal(metric, span));
     setText(this.before, showsPickedRange() ? `before ${text(meanBefore(metric))}` : "");
   }
 }

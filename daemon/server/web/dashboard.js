@@ -1,10 +1,10 @@
 // Keeps a card for each metric of the history that is shown, whether that is live or recorded.
-import {compareWithBefore, compared} from "./before.js";
+import {caveatOfBefore, compareWithBefore, compared} from "./before.js";
 import {BreakdownCard, Card, TopDownCard, isTopDown} from "./cards.js";
 import {find, setChildren, setText} from "./dom.js";
 import {matchesFilter} from "./filter.js";
 import {chosenSpan, focus, periodOf, wholeSpan} from "./focus.js";
-import {clock, formatValue, isOfProcess, nameOfContainer, nameOfLength, nameOfPeriod, nameOfTime, titleOf}
+import {clock, formatValue, isOfProcess, nameOfContainer, nameOfLength, nameOfPeriod, nameOfTime, titleOf, zoneAt}
   from "./format.js";
 import {CpuCard, HistogramCard} from "./heat.js";
 import {linked} from "./link.js";
@@ -12,7 +12,7 @@ import {MatrixCard} from "./matrix.js";
 import {MetricTreeCard, PerfMetricCard, isInTree} from "./metric-tree.js";
 import {highest, periodOfHistory} from "./model.js";
 import {explainAbsence} from "./problems.js";
-import {openIncident, recording} from "./recording.js";
+import {isInCondition} from "./recording.js";
 import {LatencyCard, TraceBreakdownCard, TraceCard, traceOf} from "./trace-cards.js";
 import {hasCulprits} from "./waits.js";
 
@@ -68,15 +68,13 @@ function allCardSpecs(history) {
   const perCpu = metrics.filter(metric => metric.cpus && metric.per_cpu).pop();
   const share = metrics.find(isTopDown);
   const latest = new Map(metrics.map(metric => [metric.name, metric]));
-  // What made an incident's trigger fire comes first.
-  /** @type {string[]} */
-  const operands = String(openIncident()?.condition ?? "").match(/\w+/g) ?? [];
   return [
     ...perCpu ? [{key: "cpus", group: "overview", Kind: CpuCard, title: "By CPU", metric: perCpu}] : [],
     ...share ? [{key: "topdown", group: "overview", Kind: TopDownCard, title: "Top-down", metric: share}] : [],
     ...metrics.filter(metric => !profiles.includes(metric.section))
       .flatMap(metric => cardSpecsOf(history, metric, latest))
-      .map(spec => operands.includes(spec.metric.section) && !FULL_WIDTH.includes(spec.group)
+      // What made an incident's trigger fire comes first.
+      .map(spec => isInCondition(spec.metric) && !FULL_WIDTH.includes(spec.group)
         ? {...spec, group: "condition"} : spec),
   ];
 }
@@ -99,7 +97,8 @@ function describeMoment() {
  * Says which line and which number of a recorded range is which.
  * @param {History} history
  */
-function showLegend({step_seconds: step = 0}) {
+function showLegend(history) {
+  const step = history.step_seconds ?? 0;
   const {before, error} = compared;
   find("#legend").hidden = !focus.window || focus.times.length === 0;
   setText(find("#legend-mean"), focus.isCoarse ? `mean of about ${nameOfLength(step)}`
@@ -107,10 +106,10 @@ function showLegend({step_seconds: step = 0}) {
   find("#legend-band").hidden = !focus.isCoarse;
   find("#legend-gap").hidden = focus.gaps.length === 0;
   const base = before && before.times.length > 0 ? periodOfHistory(before) : null;
-  const hasTrigger = base && recording.contents?.marks.some(({kind, time}) =>
-    kind === "trigger" && base.from <= time && time < base.to);
   setText(find("#legend-before"), `before: ${error || (!before ? "\u2026"
-    : base ? `mean of ${nameOfPeriod(base)}` : "not recorded")}${hasTrigger ? ", in which a trigger fired" : ""}`);
+    : base ? `mean of ${nameOfPeriod(base)}` : "not recorded")}`);
+  for (const place of ["#legend-caveat", "#profile-caveat"])
+    setText(find(place), caveatOfBefore(history));
 }
 
 /**
@@ -125,6 +124,7 @@ export function readCards(history) {
     focus.onChange();
   });
   setText(find("#moment"), describeMoment());
+  setText(find("#zone"), zoneAt(focus.times[(chosenSpan() ?? wholeSpan())[1]] ?? Date.now() / 1000));
   find("#clear").hidden = !focus.period && !focus.isHeld;
   showLegend(history);
   for (const card of cards.values())

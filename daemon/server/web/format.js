@@ -113,6 +113,18 @@ export function dateAndClock(seconds) {
   return `${day.join("-")} ${clock(seconds)}`;
 }
 
+/**
+ * The zone of local time then, such as "UTC" or "UTC+05:30".
+ * @param {number} seconds
+ */
+export function zoneAt(seconds) {
+  const [, hours, minutes] = /GMT([+-]\d\d)(\d\d)/.exec(new Date(1000 * seconds).toTimeString()) ?? [];
+  return Number(hours) || Number(minutes) ? `UTC${hours}:${minutes}` : "UTC";
+}
+
+/** @param {number} seconds */
+export const dateClockAndZone = seconds => `${dateAndClock(seconds)} ${zoneAt(seconds)}`;
+
 /** @param {number} seconds */
 const dayOf = seconds => new Date(seconds * 1000).toDateString();
 

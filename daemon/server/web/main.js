@@ -62,7 +62,7 @@ function show(history, window) {
   setTimes(history, window, marksWith(history));
   setText(find("#version"), `pmud ${history.pmud_version}`);
   offerProfiles(history.profiles);
-  showIncident();
+  showIncident(history);
   drawCards(history);
   restore();
   if (!window && (focus.range?.[1] ?? focus.cursor ?? Infinity) < history.times[0])
@@ -108,7 +108,7 @@ function showLiveHistory() {
     return;
   }
   const isNew = history.recording !== recording.kind || recording.incidentName !== "";
-  const isDue = ageOfContents() > (extent() ? CONTENTS_SECONDS : 1) && (recording.contents || !recording.error);
+  const isDue = ageOfContents() > (extent() ? CONTENTS_SECONDS : 1) && !recording.isForbidden;
   recording.kind = history.recording;
   // The incident that was open says nothing about the live charts.
   if (isNew)
@@ -136,6 +136,7 @@ async function showPast(signal) {
   const {contents, incidentName, kind} = recording;
   if (!contents || incidentName !== linked("incident") || (kind === "rolling" && ageOfContents() > CONTENTS_SECONDS))
     await refreshContents(signal);
+  signal.throwIfAborted();
   const window = linkedWindow() ?? extent();
   if (!recording.contents || !window)
     throw new Error(recording.error || "It has no ticks.");

@@ -193,6 +193,17 @@ export function mean(values, durations, [first, last]) {
   return seconds > 0 ? total / seconds : null;
 }
 
+/**
+ * What rates add up to, and the seconds in which they were measured.
+ * @param {Values} rates @param {number[]} durations @param {Span} span
+ */
+export function amountOf(rates, durations, span) {
+  return {
+    amount: sum(rates.map((rate, i) => (rate ?? 0) * durations[i]), span),
+    seconds: sum(rates.map((rate, i) => rate === null ? 0 : durations[i]), span),
+  };
+}
+
 /** @param {Values} values @param {Span} span */
 export function sum(values, [first, last]) {
   return values.slice(first, last + 1).reduce((/** @type {number} */ total, value) => total + (value ?? 0), 0);

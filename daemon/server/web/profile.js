@@ -4,17 +4,19 @@ import {LinkedDialog} from "./dialog.js";
 import {find, make, setChoices} from "./dom.js";
 import {searchOf, showFlameGraph} from "./flame-graph.js";
 import {chosenSpan, focus, periodOf, pickedPeriod} from "./focus.js";
-import {nameOfPeriod, printable} from "./format.js";
+import {nameOfPeriod, printable, zoneAt} from "./format.js";
 import {link, linked} from "./link.js";
 import {COMPARED_ROWS, TABLE_ROWS, showComparison, showTable} from "./profile-table.js";
 import {isBurst, periodBefore} from "./recording.js";
-import {Refusal, addressOf, fetchJson, messageOf} from "./request.js";
+import {Refusal, addressOf, fetchAnswer, messageOf} from "./request.js";
 
 /** @typedef {import("./link.js").Period} Period */
 
 const MAX_PROCESSES = 50;
+/** In the menu of processes, this stands for the `comm` in the address. */
+const BY_NAME = "comm";
 
-const dialog = new LinkedDialog("profile", ["compare", "inline", "pid", "search"], hideAnnotation);
+const dialog = new LinkedDialog("profile", ["comm", "compare", "inline", "pid", "search"], hideAnnotation);
 const choice = /** @type {HTMLSelectElement} */ (find("#profile-name"));
 const processChoice = /** @type {HTMLSelectElement} */ (find("#profile-process"));
 const compare = /** @type {HTMLInputElement} */ (find("#profile-compare"));
@@ -24,7 +26,7 @@ let period = {from: 0, to: 0};
 
 /** @param {Record<string, string>} query Empty values are left out. @param {Period} range */
 function address(query, range = period) {
-  const parameters = Object.entries({pid: linked("pid"), ...query});
+  const parameters = Object.entries({pid: linked("pid"), comm: linked("comm"), ...query});
   return addressOf(`profile/${encodeURIComponent(choice.value)}`, parameters, range);
 }
 
@@ -43,9 +45,10 @@ function explain(error, range) {
 }
 
 /** @param {Record<string, string>} query @param {Period} range @param {AbortSignal} signal */
-async function fetchRows(query, range, signal) {
+async function fetchTable(query, range, signal) {
   try {
-    return (await fetchJson(address({format: "json", ...query}, range), signal)).rows;
+    const {text, headers} = await fetchAnswer(address({format: "json", ...query}, range), signal);
+    return {...JSON.parse(text), seconds: Number(headers.get("Profile-Seconds"))};
   } catch (error) {
     throw new Error(explain(error, range));
   }
@@ -53,8 +56,10 @@ async function fetchRows(query, range, signal) {
 
 /** @param {{pid: number, name: string, self_share: number}[]} rows */
 function offerProcesses(rows) {
-  const pid = linked("pid");
+  const pid = linked("pid") || (linked("comm") && BY_NAME);
   const names = new Map([["", "All processes"]]);
+  if (linked("comm"))
+    names.set(BY_NAME, `Tasks named ${printable(linked("comm"))}`);
   // A process that has changed its name has a row for each.
   for (const row of rows.filter(other => other.pid > 0))
     names.set(String(row.pid), names.get(String(row.pid)) ?? `${printable(row.name)} (${row.pid})`);
@@ -86,7 +91,9 @@ async function load() {
   const base = periodBefore(period);
   const query = {limit: String(compare.checked ? COMPARED_ROWS : TABLE_ROWS), ...frames};
   link({profile: choice.value, compare: compare.checked ? "yes" : "", ...frames});
-  find("#profile-range").textContent = nameOfPeriod(period);
+  find("#profile-range").textContent = `${nameOfPeriod(period)} ${zoneAt(period.to)}`;
+  // It is about the time before the picked range.
+  find("#profile-caveat").hidden = !compare.checked || period !== pickedPeriod();
   find("#profile-base").textContent = compare.checked ? `(${nameOfPeriod(base)})` : "";
   for (const part of ["links", "graph"])
     find(`#profile-${part}`).replaceChildren();
@@ -94,20 +101,23 @@ async function load() {
   showTable([]);
   message.textContent = "Loading\u2026";
   try {
-    offerProcesses(await fetchRows({by: "process", pid: "", limit: String(MAX_PROCESSES)}, period, signal));
-    const rows = await fetchRows(query, period, signal);
+    const everyProcess = {by: "process", pid: "", comm: "", limit: String(MAX_PROCESSES)};
+    offerProcesses((await fetchTable(everyProcess, period, signal)).rows);
+    const table = await fetchTable(query, period, signal);
     let note = "";
-    const before = compare.checked && await fetchRows(query, base, signal).catch(error => {
+    const before = compare.checked && await fetchTable(query, base, signal).catch(error => {
       signal.throwIfAborted();
       note = `There is nothing to compare with. ${error.message}`;
     });
-    const hasBase = before?.length > 0;
-    if (hasBase)
-      showComparison(before, rows, isBurst(period));
+    const isComparable = before?.seconds > 0 && table.seconds > 0 && before.event === table.event;
+    const hasBase = isComparable && before.rows.length > 0;
+    if (isComparable)
+      showComparison(before, table, isBurst(period));
     else
-      showTable(rows);
+      showTable(table.rows);
     if (before && !hasBase)
-      note = "There is nothing to compare with: the time before has no samples.";
+      note = before.event !== table.event ? "There is nothing to compare with: another event was sampled before."
+        : "The time before has no samples, so the graph is not a comparison.";
     showGraph(hasBase ? {base_from: base.from.toFixed(3), base_to: base.to.toFixed(3)} : {}, frames);
     message.textContent = note;
   } catch (error) {
@@ -120,8 +130,8 @@ function open() {
   const tick = focus.period ? null : chosenSpan();
   period = tick ? periodOf(tick) : pickedPeriod();
   // Inlined functions are looked up in the programs' files, which a recording does not have.
-  inline.disabled = focus.window !== null;
-  inline.checked = inline.checked && !inline.disabled;
+  find("#profile-inline-option").hidden = focus.window !== null;
+  inline.checked = inline.checked && !focus.window;
   offerProcesses([]);
   dialog.open(choice.value, period);
   load();
@@ -152,7 +162,7 @@ export function offerProfiles(names) {
 }
 
 processChoice.onchange = () => {
-  link({pid: processChoice.value});
+  link(processChoice.value === BY_NAME ? {pid: ""} : {pid: processChoice.value, comm: ""});
   load();
 };
 choice.onchange = compare.onchange = inline.onchange = load;

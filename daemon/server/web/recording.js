@@ -1,7 +1,8 @@
 // What the page knows of the recording that it reads: the daemon's, an incident's, or a file's.
+import {focus} from "./focus.js";
 import {linked} from "./link.js";
 import {SLACK_SECONDS} from "./model.js";
-import {addressOf, fetchJson} from "./request.js";
+import {Refusal, addressOf, fetchJson} from "./request.js";
 
 /**
  * @typedef {import("./link.js").Period} Period
@@ -53,6 +54,8 @@ export const recording = {
   incidentName: "",
   /** Why there are no contents. */
   error: "",
+  /** Whether pmud does not let this browser read the recording, so that asking again is of no use. */
+  isForbidden: false,
   fetchedAt: -Infinity,
 };
 
@@ -69,13 +72,15 @@ export async function fetchContents(signal) {
   const incidentName = linked("incident");
   let contents = null;
   let error = "";
+  let isForbidden = false;
   if (recording.kind)
     contents = await fetchJson(addressOf("recording.json", []), signal).catch(cause => {
       error = cause.message;
+      isForbidden = cause instanceof Refusal && cause.status === 403;
       return null;
     });
   if (!signal?.aborted && incidentName === linked("incident"))
-    Object.assign(recording, {contents, error, incidentName, fetchedAt: performance.now()});
+    Object.assign(recording, {contents, error, isForbidden, incidentName, fetchedAt: performance.now()});
 }
 
 /**
@@ -125,8 +130,18 @@ export function isBurst({from, to}) {
  * @param {Period} period @returns {Period}
  */
 export function periodBefore(period) {
-  const asLong = 2 * period.from - period.to;
-  return {from: Math.max(isBurst(period) ? Math.min(extent()?.from ?? asLong, asLong) : asLong, 0), to: period.from};
+  const asLong = Math.max(2 * period.from - period.to, 0);
+  const first = focus.window && extent()?.from;
+  const isCut = first && first < period.from - SLACK_SECONDS && (first > asLong || isBurst(period));
+  return {from: isCut ? first : asLong, to: period.from};
+}
+
+/**
+ * Whether the open incident's condition names a metric's section.
+ * @param {import("./model.js").Metric} metric
+ */
+export function isInCondition({section}) {
+  return String(openIncident()?.condition ?? "").split(/\W+/).includes(section);
 }
 
 /**

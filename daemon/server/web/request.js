@@ -37,7 +37,7 @@ export function fetchRecorded({from, to}, parameters, signal) {
 }
 
 /** @param {string} address @param {AbortSignal} [signal] */
-export async function fetchText(address, signal) {
+export async function fetchAnswer(address, signal) {
   const lost = () => {
     throw new Error("pmud does not answer; check that it is running.");
   };
@@ -46,7 +46,12 @@ export async function fetchText(address, signal) {
   const text = await response.text().catch(lost);
   if (!response.ok)
     throw new Refusal(response.status, text.trim().slice(0, MAX_REASON_LENGTH));
-  return text;
+  return {text, headers: response.headers};
+}
+
+/** @param {string} address @param {AbortSignal} [signal] */
+export async function fetchText(address, signal) {
+  return (await fetchAnswer(address, signal)).text;
 }
 
 /** @param {string} address @param {AbortSignal} [signal] */

@@ -1,6 +1,6 @@
 // The strip that stands for the whole recording: its runs, the gaps between them, its marks, and the window.
 import {find, make, setText} from "./dom.js";
-import {nameOfTime} from "./format.js";
+import {nameOfTime, zoneAt} from "./format.js";
 import {textOf, toneOf} from "./marks.js";
 import {ageOfContents, extent, recording} from "./recording.js";
 import {showWindow, shownWindow} from "./zoom.js";
@@ -63,8 +63,7 @@ export function showStrip() {
       ...marks,
     ]);
     setText(find("#strip-from"), nameOfTime(all.from));
-    const zone = /GMT([+-]\d\d)(\d\d)/.exec(new Date(1000 * all.to).toTimeString());
-    setText(find("#strip-to"), nameOfTime(all.to) + (zone ? ` (UTC${zone[1]}:${zone[2]})` : ""));
+    setText(find("#strip-to"), `${nameOfTime(all.to)} ${zoneAt(all.to)}`);
   }
   place(frame, shownWindow() ?? all);
 }

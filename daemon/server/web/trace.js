@@ -3,7 +3,7 @@ import {LinkedDialog} from "./dialog.js";
 import {find, make} from "./dom.js";
 import {showFlameGraph} from "./flame-graph.js";
 import {focus, periodOf, pickedPeriod, pickedSpan, startOf} from "./focus.js";
-import {countOf, formatValue, nameOfBucket, nameOfLength, nameOfPart, nameOfPeriod, nameOfTime, printable}
+import {countOf, formatValue, nameOfBucket, nameOfLength, nameOfPart, nameOfPeriod, nameOfTime, printable, zoneAt}
   from "./format.js";
 import {link, linked} from "./link.js";
 import {keyOfPart, sum} from "./model.js";
@@ -142,18 +142,21 @@ function clear() {
 
 /**
  * Lists the same kind of events for the time before, and compares their rates.
- * @param {Subject} subject @param {string[][]} filters @param {number} matched @param {AbortSignal} signal
+ * @param {Subject} subject @param {string[][]} filters @param {TraceAnswer} later @param {AbortSignal} signal
  */
-async function showBefore(subject, filters, matched, signal) {
+async function showBefore(subject, filters, later, signal) {
   const earlier = {...subject, period: periodBefore(subject.period)};
   const change = find("#trace-change");
   try {
     const answer = await fetchTrace(address(earlier, [...filters, ["limit", String(MAX_ROWS)]]), signal);
-    const covered = {from: Math.max(earlier.period.from, answer.from), to: Math.min(earlier.period.to, answer.to)};
+    /** @type {(asked: Period, traced: Period) => Period} */
+    const overlap = (asked, traced) => ({from: Math.max(asked.from, traced.from), to: Math.min(asked.to, traced.to)});
+    const covered = overlap(earlier.period, answer);
     /** @type {(count: number, period: Period) => string} */
     const rate = (count, {from, to}) => `${countOf(count, subject.metric.buckets ? "call" : "event")} in ${
       nameOfLength(to - from)} (${formatValue(count / (to - from), "/s")})`;
-    change.textContent = `${rate(matched, subject.period)}, against ${rate(answer.matched, covered)} before.` +
+    change.textContent = `${rate(later.matched, overlap(subject.period, later))}, against ${
+      rate(answer.matched, covered)} before.` +
       (answer.lost > 0 ? ` The trace lost ${countOf(answer.lost, "event")} in the time before.` : "");
     if (answer.events.length === 0)
       return;
@@ -191,7 +194,7 @@ async function load(subject) {
     if (hasStacks)
       showFlameGraph(find("#trace-graph"), addressIn("svg"));
     if (compare.checked)
-      await showBefore(subject, filters, answer.matched, signal);
+      await showBefore(subject, filters, answer, signal);
   } catch (error) {
     if (signal.aborted)
       return;
@@ -223,7 +226,7 @@ function open(metric, trace, le, series) {
   seriesChoice.hidden = !trace || parts.length < 2;
   bucketChoice.onchange = seriesChoice.onchange = compare.onchange = () => load(subject);
   find("#trace-name").textContent = printable(metric.section);
-  find("#trace-range").textContent = nameOfPeriod(subject.period);
+  find("#trace-range").textContent = `${nameOfPeriod(subject.period)} ${zoneAt(subject.period.to)}`;
   dialog.open(metric.section, subject.period);
   load(subject);
 }
