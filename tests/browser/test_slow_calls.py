@@ -238,8 +238,8 @@ def test_a_traces_card_lists_its_events_and_says_what_is_missing(show, browser, 
     # This browser is on loopback. system:traces tests who is refused.
     refusal = "traces are served to other hosts only with authentication"
     browser.execute_script("""const real = fetch; window.fetch = (url, options) =>
-        url.startsWith("trace/") ? Promise.resolve(new Response(arguments[0], {status: 403}))
-                                 : real(url, options)""", refusal)
+        url.includes("/trace/") ? Promise.resolve(new Response(arguments[0], {status: 403}))
+                                : real(url, options)""", refusal)
     browser.find("[data-chart=few] .to-trace button").click()
     assert f"pmud refuses this request: {refusal}. Or open" in loaded(browser)[1]
 
