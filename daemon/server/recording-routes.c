@@ -1,6 +1,7 @@
 #include "server/recording-routes.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "common/text.h"
 #include "server/private-data.h"
@@ -82,6 +83,18 @@ static enum reader_question question_at(const char *path) {
     return question;
 }
 
+/* A profile is cut at the nearest edge of a window. So a download that ends now goes on for half a
+ * window, or it could lack the last samples. */
+static void end_at_now(struct reader_request *request) {
+    struct time_range *range = &request->times.range;
+    uint64_t asked_to_ns = range->to_ns;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    recording_query_end_at(&request->times, timespec_ns(now));
+    if (request->question == READER_EXPORT && request->expects_stacks)
+        range->to_ns = MIN(range->to_ns + PROFILING_WINDOW_NS / 2, asked_to_ns);
+}
+
 bool recording_routes_include(const struct server_state *state, struct client *client,
                               const char *path) {
     enum reader_question question = question_at(path);
@@ -132,11 +145,8 @@ enum MHD_Result recording_routes_serve(struct server_state *state, struct client
     request.is_live = !state->viewed && !needs_incidents;
     request.expects_stacks = request.is_live && takes_stacks(state);
     /* A history without an end goes on to the last tick, even if the clock has been set back. */
-    if (request.is_live && (request.question == READER_EXPORT || request.times.last_ns > 0)) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        recording_query_end_at(&request.times, timespec_ns(now));
-    }
+    if (request.is_live && (request.question == READER_EXPORT || request.times.last_ns > 0))
+        end_at_now(&request);
 
     struct pending_read *pending = xcalloc(1, sizeof(*pending));
     *pending = (struct pending_read){state, client, request};

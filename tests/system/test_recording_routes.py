@@ -53,6 +53,9 @@ def scene(root):
         with Daemon("-c", folder / "first.ini") as pmud:
             profiles.wait_for_sampling(pmud, "hits")
             profiles.run("touch", BEFORE)
+            touched = time.time()
+        # A range's end is rounded to the nearest edge of a window, which must follow the hits.
+        host.wait_for(lambda: time.time() > touched + 0.125, "half a window")
         restart = time.time()
         host.run("cp", "-a", folder / "recorder", folder / "stopped", check=True)
         with Daemon("-c", folder / "second.ini") as pmud:
@@ -60,8 +63,8 @@ def scene(root):
                           "a window")
             profiles.run("touch", AFTER)
             pmud.wait_for_tick()
-            end = time.time()
             first_weight = weight(pmud, f"from={start}")
+            end = float(pmud.request("/profile/hits?last=0.25").headers["Profile-To"])
             copy = folder / "copy.pmud"
             copy.write_bytes(pmud.get(f"/recording?from={start}&to={end}"))
             incidents = folder / "recorder/incidents"
@@ -85,6 +88,22 @@ def readers(server_pid):
 
 def test_a_profile_that_ends_now_has_the_last_run_and_the_last_moment(scene):
     assert scene.first_weight == BEFORE + AFTER
+
+
+def test_a_download_that_ends_now_has_the_last_moment(start, folder, actor):
+    """The wait ends as a window begins, so the nearest edge is the one before the hits."""
+    pmud = start(FAST_TICKS + actor.section("profile hits", event=Load.event)
+                 + recorder.recorder_section(folder / "recorder"))
+    recorder.wait_until_recording(pmud)
+    profiles.wait_for_sampling(pmud, "hits")
+    actor.do("for i in range(30): seek(900, i)")
+    response = pmud.request("/recording?last=1m")
+    assert response.status == 200 and "Recording-Missing" not in response.headers
+    (folder / "now.pmud").write_bytes(response.body)
+    with View(folder / "now.pmud") as view:
+        for query in "", "last=1m":
+            stacks = profiles.Folded(view.get(f"/profile/hits?format=folded&{query}"))
+            assert stacks.weight() == 30
 
 
 def test_profiles_and_traces_of_an_earlier_run(scene):
