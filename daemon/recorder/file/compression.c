@@ -8,7 +8,7 @@ enum {
     /* A smaller block is soon replaced by a large one, so its size matters little. */
     LARGE_BLOCK_BYTES = 16 << 10,
     SMALL_BLOCK_LEVEL = 1,
-    LARGE_BLOCK_LEVEL = 6,
+    LARGE_BLOCK_LEVEL = 10,
     /* Tables of 2^16 entries keep the working memory near 1 MB. */
     LARGE_BLOCK_TABLE_BITS = 16,
 };

@@ -90,18 +90,57 @@ static void encode_labels(const char *key, struct buffer *out) {
     }
 }
 
-static void encode_row(const struct overview *overview, const struct overview_row *row,
-                       struct buffer *out) {
+/* A counter's or histogram's part is served as 0 while only the total is measured. A cell that says
+ * so itself mostly needs no times, which are much of a short-lived part's bytes. */
+static struct overview_cell cell_to_encode(const struct overview_chart *chart,
+                                           const struct overview_row *row, size_t point) {
+    struct overview_cell cell = row->cells[point];
+    if (row->kind != ROW_PART || chart->type == SNAPSHOT_GAUGE || cell.measured_ns == 0 ||
+        !chart->total->cells)
+        return cell;
+    uint64_t served_ns = chart->total->cells[point].measured_ns + cell.alone_ns;
+    if (served_ns > cell.measured_ns) {
+        cell.measured_ns = served_ns;
+        cell.min = fminf(cell.min, 0);
+    }
+    return cell;
+}
+
+static void encode_row(const struct overview *overview, const struct overview_chart *chart,
+                       const struct overview_row *row, struct buffer *out) {
     varint_add(out, row->kind);
     if (row->kind == ROW_PART)
         encode_labels(row->key, out);
     else
         varint_add(out, row->id);
     int64_t last_mean = 0;
-    for (size_t i = 0; i < overview->grid.n_points; i++)
+    for (size_t i = 0; i < overview->grid.n_points; i++) {
+        struct overview_cell cell = cell_to_encode(chart, row, i);
         if (overview->points[i].duration_ns > 0)
-            encode_cell(&row->cells[i], row->kind, overview->points[i].duration_ns, &last_mean,
-                        out);
+            encode_cell(&cell, row->kind, overview->points[i].duration_ns, &last_mean, out);
+    }
+}
+
+struct sorted_row {
+    const struct overview_row *row;
+    const char *last_label; /* a part's key from its last label on */
+    uint64_t index;
+};
+
+static struct sorted_row sorted_row_of(const struct overview_chart *chart, size_t index) {
+    const struct overview_row *row = chart->rows[index];
+    struct sorted_row sorted = {row, "", index};
+    const struct label_set labels = label_set_view(row->kind == ROW_PART ? row->key : "");
+    struct label label;
+    for (size_t cursor = 0; label_set_next(&labels, &cursor, &label);)
+        sorted.last_label = label.name;
+    return sorted;
+}
+
+/* Parts compress better beside their like, such as the processes with one comm. */
+static int compare_rows(const void *a, const void *b) {
+    const struct sorted_row *x = a, *y = b;
+    return strcmp(x->last_label, y->last_label) ?: array_compare_numbers(&x->index, &y->index);
 }
 
 static void encode_chart(const struct overview *overview, const struct overview_chart *chart,
@@ -114,12 +153,17 @@ static void encode_chart(const struct overview *overview, const struct overview_
     varint_add_signed(out, chart->bucket_exponent);
     varint_add(out,
                (chart->has_parts ? CHART_HAS_PARTS : 0) | (chart->has_cpus ? CHART_HAS_CPUS : 0));
-    ARRAY_FOREACH (row, chart->rows, chart->n_rows) {
-        struct overview_cell whole = overview_row_whole(overview, *row);
-        if (!(*row)->cells || ((*row)->kind == ROW_PART && !overview_keeps_part(chart, &whole)))
+    AUTO_FREE struct sorted_row *sorted = xcalloc(chart->n_rows, sizeof(*sorted));
+    for (size_t i = 0; i < chart->n_rows; i++)
+        sorted[i] = sorted_row_of(chart, i);
+    qsort(sorted, chart->n_rows, sizeof(*sorted), compare_rows);
+    ARRAY_FOREACH (item, sorted, chart->n_rows) {
+        const struct overview_row *row = item->row;
+        struct overview_cell whole = overview_row_whole(overview, row);
+        if (!row->cells || (row->kind == ROW_PART && !overview_keeps_part(chart, &whole)))
             continue;
         record.length = 0;
-        encode_row(overview, *row, &record);
+        encode_row(overview, chart, row, &record);
         varint_add_record(&rows, record.data, record.length);
     }
     varint_add_record(out, rows.data, rows.length);

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "common/cleanup.h"
+
 enum mapping {
     MAPPING_NONE = 0,
     MAPPING_DIGITS = 1, /* a double, by its rank among the numbers of 7 significant digits */
@@ -31,7 +33,8 @@ enum {
     THOUSANDTHS = 3,
     MILLIONTHS = 6,
     BILLIONTHS = 9,
-    WIDTH_SHIFT = 2, /* widths are kept in quarters of a bit */
+    MIN_SAVED_BYTES = 4, /* for another mapping: columns with the same one compress better */
+    WIDTH_SHIFT = 2,     /* widths are kept in quarters of a bit */
 };
 
 static const double powers_of_ten[MAX_POWER + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -282,9 +285,8 @@ static void close_record(struct buffer *out, size_t start) {
     memcpy(out->data + start, prefix, n_prefix);
 }
 
-void column_add(struct buffer *out, uint64_t *words, size_t count) {
+static void add_mapped(struct buffer *out, unsigned mapping, uint64_t *words, size_t count) {
     size_t start = out->length, n_changes = 0;
-    unsigned mapping = choose_mapping(words, count);
     uint64_t word = words[0], integer = to_integer(mapping, word);
     varint_add(out, mapping);
     varint_add_signed(out, (int64_t)integer);
@@ -299,6 +301,24 @@ void column_add(struct buffer *out, uint64_t *words, size_t count) {
     if (n_changes > 0)
         add_changes(out, words + 1, count - 1, n_changes);
     close_record(out, start);
+}
+
+/* Estimates that span a power of ten have a common step only as digits, although nanoseconds may
+ * hold them too. So the shorter of the two records is kept. */
+void column_add(struct buffer *out, uint64_t *words, size_t count) {
+    unsigned mapping = choose_mapping(words, count);
+    CLEANUP(buffer_deinit) struct buffer digits = {0};
+    if (count > 1 && mapping > MAPPING_SCALED + THOUSANDTHS &&
+        can_map(MAPPING_DIGITS, words, count)) {
+        AUTO_FREE uint64_t *copy = xcalloc(count, sizeof(*words));
+        add_mapped(&digits, MAPPING_DIGITS, memcpy(copy, words, count * sizeof(*words)), count);
+    }
+    size_t start = out->length;
+    add_mapped(out, mapping, words, count);
+    if (digits.length > 0 && digits.length + MIN_SAVED_BYTES <= out->length - start) {
+        out->length = start;
+        buffer_add(out, digits.data, digits.length);
+    }
 }
 
 static bool read_pause(struct column_reader *reader) {

@@ -96,6 +96,31 @@ void fields_from_series(uint64_t *words, const struct snapshot *snapshot,
     memcpy(words + FIELD_BUCKETS, histogram->buckets, buckets_size(family));
 }
 
+/* Whether the series reads the same at that tick with `other` in the field as with `word`. */
+static bool reads_alike(size_t field, uint64_t state, bool has_risen, uint64_t word,
+                        uint64_t other) {
+    if (word == other || !(state & STATE_MEASURED))
+        return true;
+    if (field != FIELD_RATE)
+        return !(state & (uint64_t)STATE_HAS_QUANTILE << (field - FIELD_QUANTILES));
+    /* Any factor times a quotient of 0 is 0. */
+    return (state & STATE_LACKS_RATE) || (!has_risen && !((word | other) & RATE_FLOAT));
+}
+
+void fields_drop_needless_changes(size_t field, uint64_t *words, const uint64_t *states,
+                                  const uint64_t *values, size_t count) {
+    if (field != FIELD_RATE && (field < FIELD_QUANTILES || field >= FIELD_EXEMPLAR_TRACE))
+        return;
+    /* The first word is of the tick before, whose rate and quantiles are not read. */
+    for (size_t i = count - 1; i > 0; i--)
+        if (i == 1 || reads_alike(field, states[i - 1], values[i - 1] != values[i - 2],
+                                  words[i - 1], words[i]))
+            words[i - 1] = words[i];
+    for (size_t i = 1; i < count; i++)
+        if (reads_alike(field, states[i], values[i] != values[i - 1], words[i], words[i - 1]))
+            words[i] = words[i - 1];
+}
+
 void fields_to_series(const uint64_t *words, uint64_t earlier_value, struct snapshot *snapshot,
                       const struct snapshot_family *family, size_t series, double seconds) {
     struct snapshot_value *value = &snapshot->tick->values[series];

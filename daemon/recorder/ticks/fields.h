@@ -21,3 +21,8 @@ void fields_from_series(uint64_t *words, const struct snapshot *snapshot,
 /* Fills in the series in the snapshot's tick. `earlier_value` is the word of the tick before. */
 void fields_to_series(const uint64_t *words, uint64_t earlier_value, struct snapshot *snapshot,
                       const struct snapshot_family *family, size_t series, double seconds);
+
+/* Where a series' rate or quantile does not depend on its word, repeats a neighbouring word. Leaves
+ * other fields alone. The three columns are of one series, and each has `count` words. */
+void fields_drop_needless_changes(size_t field, uint64_t *words, const uint64_t *states,
+                                  const uint64_t *values, size_t count);

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "recorder/ticks/catalog.h"
+#include "recorder/ticks/fields.h"
 
 struct piece {
     struct buffer bytes;
@@ -73,13 +74,46 @@ static bool are_zero(const uint64_t *words, size_t count) {
     return words[0] == 0 && memcmp(words, words + 1, (count - 1) * sizeof(*words)) == 0;
 }
 
+/* The series whose columns are being written: the last with a state that is not always 0. */
+struct measured_series {
+    uint64_t number;
+    uint64_t *states, *values;
+    size_t count; /* of the words in each */
+};
+
+static void measured_series_deinit(struct measured_series *series) {
+    free(series->states);
+    free(series->values);
+}
+
+/* A constant column has only one word. */
+static void add_column(struct column_list_writer *list, struct measured_series *series,
+                       uint64_t key, uint64_t *words, bool is_constant) {
+    size_t field = column_key_field(key), count = is_constant ? 1 : series->count;
+    if (field == FIELD_STATE) {
+        series->number = key >> FIELD_BITS;
+        memset(series->values, 0, series->count * sizeof(*words));
+    }
+    if (key >> FIELD_BITS != series->number)
+        return;
+    uint64_t *copy = field == FIELD_STATE ? series->states : series->values;
+    for (size_t i = 0; field <= FIELD_VALUE && i < series->count; i++)
+        copy[i] = words[is_constant ? 0 : i];
+    if (series->number != 0)
+        fields_drop_needless_changes(field, words, series->states, series->values, count);
+    if (!are_zero(words, count))
+        column_list_add(list, key, words, count);
+}
+
 /* Writes a block with `count` words of each column, from `first` on. It needs no start values. */
 static bool rewrite(struct pieces *pieces, size_t first, size_t count, struct buffer *out) {
     AUTO_FREE uint64_t *words = xcalloc(pieces->n_words, sizeof(*words));
     CLEANUP(buffer_deinit) struct buffer columns = {0};
     struct column_list_writer list = {&columns};
     const struct series_catalog *catalog = &pieces->catalog;
-    uint64_t measured = UINT64_MAX; /* the last number with a state that is not always 0 */
+    CLEANUP(measured_series_deinit)
+    struct measured_series series = {UINT64_MAX, xcalloc(count, sizeof(*words)),
+                                     xcalloc(count, sizeof(*words)), count};
 
     for (uint64_t listed = next_listed_key(pieces), n_starts = 0;;) {
         const struct start_value *start =
@@ -99,12 +133,8 @@ static bool rewrite(struct pieces *pieces, size_t first, size_t count, struct bu
         if (key == listed)
             listed = next_listed_key(pieces);
 
-        if (are_zero(wanted, is_constant ? 1 : count))
-            continue;
-        if (column_key_field(key) == FIELD_STATE)
-            measured = key >> FIELD_BITS;
-        if (key >> FIELD_BITS == measured)
-            column_list_add(&list, key, wanted, is_constant ? 1 : count);
+        if (!are_zero(wanted, is_constant ? 1 : count))
+            add_column(&list, &series, key, wanted, is_constant);
     }
     ticks_block_add(out, count, 0, &columns);
     return true;

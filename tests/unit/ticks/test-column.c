@@ -4,6 +4,8 @@
 
 #include "common/cleanup.h"
 #include "recorder/ticks/column.h"
+#include "recorder/ticks/fields.h"
+#include "recorder/ticks/format.h"
 
 enum {
     COUNT = 300
@@ -142,6 +144,40 @@ Test(column, estimates_keep_four_digits_and_take_a_byte_less) {
             size_t fine_size = round_trip(fine, COUNT), size = round_trip(coarse, COUNT);
             cr_expect_lt(size + COUNT * 9 / 10, fine_size, "10^%d, from %zu", power, first);
         }
+}
+
+Test(column, estimates_that_span_powers_of_ten_take_the_same_bytes_in_any_unit) {
+    uint64_t seconds[COUNT], picoseconds[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        double number = exp((double)random() / RAND_MAX * 9) * 1e-6;
+        seconds[i] = double_to_bits(column_round_estimate(number));
+        picoseconds[i] = double_to_bits(column_round_estimate(number * 1e-6));
+    }
+    cr_expect_leq(round_trip(seconds, COUNT), round_trip(picoseconds, COUNT) + 2);
+}
+
+Test(column, only_words_that_are_not_read_give_way_to_their_neighbours) {
+    enum {
+        ON = STATE_MEASURED,
+        KNOWN = ON | STATE_HAS_QUANTILE,
+        FLOAT = 6, /* a rate that does not follow from the total */
+    };
+    const uint64_t states[] = {0, 0, ON, KNOWN, KNOWN, KNOWN, KNOWN, ON | STATE_LACKS_RATE};
+    const uint64_t values[] = {0, 0, 1, 1, 2, 2, 2, 3};
+    const struct {
+        size_t field;
+        uint64_t before[8], after[8];
+    } cases[] = {
+        {FIELD_RATE, {0, 0, 8, 0, 0, FLOAT, 0, 4}, {8, 8, 8, 8, 0, FLOAT, 4, 4}},
+        {FIELD_QUANTILES, {0, 0, 0, 5, 0, 7, 9, 1}, {5, 5, 5, 5, 0, 7, 9, 9}},
+        {FIELD_SUM, {0, 0, 1, 2, 3, 4, 5, 6}, {0, 0, 1, 2, 3, 4, 5, 6}},
+    };
+    ARRAY_FOREACH (one, cases, ARRAY_SIZE(cases)) {
+        uint64_t words[ARRAY_SIZE(states)];
+        memcpy(words, one->before, sizeof(words));
+        fields_drop_needless_changes(one->field, words, states, values, ARRAY_SIZE(words));
+        cr_expect_arr_eq(words, one->after, sizeof(words), "field %zu", one->field);
+    }
 }
 
 Test(column, a_cut_record_is_refused) {
