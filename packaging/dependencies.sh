@@ -243,7 +243,7 @@ require_dependencies() {
 
 # The same for a build, which goes on without the libraries of optional features.
 require_build_dependencies() {
-    require_dependencies build "$@" || return
+    require_dependencies "$@" || return
     require_dependencies feature || say "going on without the features that need those"
 }
 

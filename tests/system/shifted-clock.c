@@ -1,5 +1,5 @@
-/* With LD_PRELOAD, adds to CLOCK_REALTIME the seconds that a test writes, as an int64_t, to the file
- * that SHIFTED_CLOCK names. */
+/* With LD_PRELOAD, adds to CLOCK_REALTIME the seconds that a test writes, as an int64_t, to the
+ * file that SHIFTED_CLOCK names. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
