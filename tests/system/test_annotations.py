@@ -11,7 +11,10 @@ import pytest
 from harness import host, inlined, profiles, programs
 from harness.daemon import FAST_TICKS, run_pmud
 from harness.inlined import line
+from harness.marks import slow_under_sanitizers
 from harness.profiles import HITS, folded, wait_for_sampling
+
+pytestmark = slow_under_sanitizers
 
 CONFIG = FAST_TICKS + HITS + "unwind = dwarf\nstack_size = 4K\n"
 ROW = re.compile(r"^(?: *([\d.]+)% +([\d.]+)% +(\d+))? +([\da-f]+):  (\S+) *(.*)$", re.MULTILINE)

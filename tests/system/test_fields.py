@@ -10,6 +10,9 @@ from harness import host
 from harness.actor import reload_in_a_loop
 from harness.arguments import drops
 from harness.daemon import FAST_TICKS, run_pmud
+from harness.marks import slow_under_sanitizers
+
+pytestmark = slow_under_sanitizers
 
 CHDIR = "syscalls:sys_enter_chdir"
 SEEK = "syscalls:sys_enter_lseek"

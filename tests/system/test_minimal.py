@@ -6,6 +6,9 @@ import pytest
 
 from harness import host
 from harness.daemon import FAST_TICKS, run_pmud
+from harness.marks import slow
+
+pytestmark = slow
 
 FAULTS = "[counter faults]\nevent = faults\n"
 

@@ -15,7 +15,7 @@ import pytest
 from harness import arguments, host
 from harness.arguments import by_labels, drops
 from harness.daemon import FAST_TICKS, run_pmud
-from harness.marks import needs_uprobes, slow
+from harness.marks import needs_uprobes, slow, slow_under_sanitizers
 
 BUILT = host.BUILD_DIR / "tests/system/probed"
 GO_PROGRAM = """package main
@@ -31,7 +31,7 @@ func main() {
     }
 }
 """
-pytestmark = needs_uprobes
+pytestmark = [needs_uprobes, slow_under_sanitizers]
 
 
 @pytest.fixture

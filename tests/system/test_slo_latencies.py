@@ -12,7 +12,10 @@ import pytest
 from harness import host, manual
 from harness.actor import WAIT_FOR_A_MUTEX
 from harness.daemon import FAST_TICKS, run_pmud
+from harness.marks import slow_under_sanitizers
 from harness.prometheus import Prometheus
+
+pytestmark = slow_under_sanitizers
 
 SEEK = "syscalls:sys_enter_lseek"
 SYNCS = {"start": "syscalls:sys_enter_fsync, syscalls:sys_enter_fdatasync",

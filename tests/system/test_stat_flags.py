@@ -11,8 +11,11 @@ from pytest import approx
 
 from harness import host
 from harness.daemon import run_pmud
+from harness.marks import slow_under_sanitizers
 from harness.stat import (FIRST, LAST, LOAD, LSEEK, PLAIN, THREADS, calls, fields, parse_counts,
                           run_both, stat, when_parent_sleeps)
+
+pytestmark = slow_under_sanitizers
 
 # The count of any event but a system call, which differs from run to run.
 VARYING_COUNT = re.compile(r"(?<![^,])[\d.]+(?=,[A-Za-z]*,(?!syscalls:)[A-Za-z])")

@@ -12,8 +12,11 @@ from harness import host
 from harness.actor import reload, reload_in_a_loop
 from harness.containers import Runtimes
 from harness.daemon import FAST_TICKS, run_pmud
+from harness.marks import slow_under_sanitizers
 from harness.traces import (SEEK, SLOW_SECONDS, TRACED, events, fetch, is_subsequence, lock_files,
                             slow_locks, values)
+
+pytestmark = slow_under_sanitizers
 
 CALLERS = ["_start", "main", "lock_after_wait", "lock_file"]
 
