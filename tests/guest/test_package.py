@@ -259,6 +259,13 @@ def test_it_records_in_the_sandbox(service, systemd):
         "pmud:750", "pmud:640"]
     assert "if pmud runs as its owner" in systemd.output("pmud check")
 
+    service.reload(QUICK + CALLS
+                   + "[recorder]\n[trigger any_call]\ncondition = calls > 0\nafter = 1s\n")
+    make_calls(systemd, 0, 5)
+    host.wait_for(lambda: any(incident["saved"] for incident in json.loads(
+        service.get("/incidents.json"))["incidents"]), "the incident to be saved", pause=1)
+    assert "any_call" in systemd.output("pmud report --header-only /var/lib/pmud/incidents/*.pmud")
+
 
 def test_a_connection_starts_it(service, systemd):
     service.afterwards("systemctl stop pmud.socket pmud; systemctl start pmud")
@@ -387,7 +394,8 @@ def test_the_manual_s_commands_do_what_it_says(systemd, debs):
     assert int(pending.split()[1], 16) >> (signal.SIGUSR1 - 1) & 1
     assert "\npmud_execs_total" in systemd.output("curl localhost:9464/metrics")
     assert main_pid() == collector
-    by_section, by_reload = searches
+    by_section, by_trigger, by_reload = searches
+    assert "fired: calls > 0" in systemd.output(by_trigger.replace("NAME", "any_call"))
     assert "no:such" in systemd.output(by_section.replace("NAME", "absent"))
     assert "intervall" in systemd.output(by_reload)
 
