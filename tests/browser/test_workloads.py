@@ -156,7 +156,8 @@ def test_200_victims_by_keyboard_and_on_a_phone(many_victims, show, browser):
     def is_chosen_cell_on_top():
         return browser.execute_script("""
             const cell = document.querySelector(arguments[0]), box = cell.getBoundingClientRect();
-            return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2) === cell
+            return cell.contains(
+                document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))
             """, CHOSEN)
 
     press(Keys.TAB * 3, Keys.ENTER)
